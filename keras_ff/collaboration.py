@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_ff.arguments import Configurable, check_choice, register, resolve
 from keras_ff.backend import Tensor
+from keras_ff.utils.arguments import Configurable, check_choice, register, resolve
 
 MODES = ("none", "previous", "all")
 NO_PROJECTIONS = (

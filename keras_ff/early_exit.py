@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_ff import tensors
-from keras_ff.arguments import check_count, check_number
 from keras_ff.backend import Tensor
 from keras_ff.models import batches, defaults
 from keras_ff.models.classifier import Classifier
 from keras_ff.models.recurrent import RecurrentFFClassifier
 from keras_ff.models.views import View, predict_in_batches
+from keras_ff.utils import tensors
+from keras_ff.utils.arguments import check_count, check_number
 
 # Enough for the few samples that go on from each batch to fill batches again.
 _BATCHES_AT_ONCE = 8

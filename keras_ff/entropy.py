@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_ff.labels import class_numbers
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.labels import class_numbers
+from keras_ff.utils.tensors import to_numpy
 
 Axis = int | tuple[int, ...] | None
 

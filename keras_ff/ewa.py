@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_ff.arguments import check_beta, check_count, check_number
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.arguments import check_beta, check_count, check_number
+from keras_ff.utils.tensors import to_numpy
 
 
 def smooth(values: Any, beta: float, bias_correction: bool = True) -> np.ndarray:

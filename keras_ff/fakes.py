@@ -11,8 +11,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_ff.arguments import Configurable, check_count, check_number, register, resolve
 from keras_ff.backend import Tensor
+from keras_ff.utils.arguments import Configurable, check_count, check_number, register, resolve
 
 Seed: TypeAlias = keras.random.SeedGenerator
 

@@ -14,8 +14,8 @@ from typing import Any
 
 from keras import ops
 
-from keras_ff.arguments import register, resolve
 from keras_ff.backend import Tensor
+from keras_ff.utils.arguments import register, resolve
 
 
 @register

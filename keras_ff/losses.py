@@ -12,8 +12,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_ff.arguments import check_number, register, resolve
 from keras_ff.backend import Tensor
+from keras_ff.utils.arguments import check_number, register, resolve
 
 _LEAST_THRESHOLD = 10.0
 

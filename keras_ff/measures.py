@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from keras_ff import entropy, ewa
-from keras_ff.labels import class_numbers
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.labels import class_numbers
+from keras_ff.utils.tensors import to_numpy
 
 # Beyond this, all subsets are too many to draw.
 _MOST_LAYERS_FOR_ALL_SUBSETS = 4

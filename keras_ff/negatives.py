@@ -6,8 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_ff.arguments import Configurable, check_choice, register, resolve
 from keras_ff.backend import Tensor
+from keras_ff.utils.arguments import Configurable, check_choice, register, resolve
 
 Beliefs = Callable[[str], Tensor]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from keras_ff.arguments import Configurable, check_count, register, resolve
+from keras_ff.utils.arguments import Configurable, check_count, register, resolve
 
 
 class Schedule(Configurable):

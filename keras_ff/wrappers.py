@@ -12,12 +12,12 @@ from sklearn.utils import check_array, check_random_state, compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from keras_ff.arguments import check_count
 from keras_ff.layers import FFDense
 from keras_ff.models import batches, defaults
 from keras_ff.models.ff_classifier import FFClassifier
 from keras_ff.models.single_pass import SinglePassClassifier
 from keras_ff.optimizers import DecayingAdam
+from keras_ff.utils.arguments import check_count
 
 _FLOATS = (np.float64, np.float32)
 

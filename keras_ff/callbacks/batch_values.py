@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from keras_ff import backend
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.tensors import to_numpy
 
 
 class BatchValues:

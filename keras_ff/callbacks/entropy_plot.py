@@ -6,12 +6,12 @@ import keras
 import numpy as np
 
 from keras_ff import entropy, measures, plots
-from keras_ff.arguments import check_count
 from keras_ff.backend import Logs
 from keras_ff.callbacks.live_plot import LivePlot
-from keras_ff.labels import class_numbers
 from keras_ff.plots.style import thinned
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.arguments import check_count
+from keras_ff.utils.labels import class_numbers
+from keras_ff.utils.tensors import to_numpy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,10 +8,10 @@ import keras
 import numpy as np
 
 from keras_ff import ewa, measures, plots
-from keras_ff.arguments import check_beta
 from keras_ff.backend import Logs
 from keras_ff.callbacks.batch_values import BatchValues
 from keras_ff.callbacks.live_plot import LivePlot
+from keras_ff.utils.arguments import check_beta
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

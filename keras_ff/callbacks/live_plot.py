@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import keras
 
 from keras_ff import backend
-from keras_ff.arguments import check_choice, check_number
 from keras_ff.backend import Logs
+from keras_ff.utils.arguments import check_choice, check_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

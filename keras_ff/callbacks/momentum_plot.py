@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import keras
 
 from keras_ff import plots
-from keras_ff.arguments import check_count
 from keras_ff.backend import Logs
 from keras_ff.callbacks import velocities
 from keras_ff.callbacks.live_plot import LivePlot
+from keras_ff.utils.arguments import check_count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,9 +7,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_ff import tensors
 from keras_ff.backend import Shape, Tensor
 from keras_ff.layers.ff_layer import FFLayer
+from keras_ff.utils import tensors
 
 NORMALIZERS: dict[str, Any] = {
     "layer": keras.layers.LayerNormalization,

@@ -4,9 +4,9 @@ from typing import Any
 
 import keras
 
-from keras_ff.arguments import register
 from keras_ff.backend import Shape, Tensor
 from keras_ff.layers.ff_layer import FFLayer
+from keras_ff.utils.arguments import register
 
 
 @register

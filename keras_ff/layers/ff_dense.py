@@ -6,10 +6,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_ff import tensors
-from keras_ff.arguments import check_count, register
 from keras_ff.backend import Shape, Tensor
 from keras_ff.layers.ff_layer import FFLayer
+from keras_ff.utils import tensors
+from keras_ff.utils.arguments import check_count, register
 
 
 @register

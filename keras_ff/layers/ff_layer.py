@@ -9,11 +9,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_ff import backend, losses, tensors
+from keras_ff import backend, losses
 from keras_ff import goodness as goodness_functions
-from keras_ff.arguments import check_choice, check_number
 from keras_ff.backend import Shape, Tensor
-from keras_ff.normalization import normalize
+from keras_ff.utils import tensors
+from keras_ff.utils.arguments import check_choice, check_number
+from keras_ff.utils.normalization import normalize
 
 _AUTO_ALPHA = 10.0
 _PEER_BETA = 0.9

@@ -5,9 +5,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_ff import backend, tensors
-from keras_ff.arguments import register
+from keras_ff import backend
 from keras_ff.backend import Shape, Tensor
+from keras_ff.utils import tensors
+from keras_ff.utils.arguments import register
 
 _LIMIT = 10.0
 # Below this share of its mean, a feature's spread is float32 rounding.

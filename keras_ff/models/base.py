@@ -10,11 +10,11 @@ from keras import ops
 
 from keras_ff import collaboration as collaborations
 from keras_ff import losses, schedules
-from keras_ff.arguments import check_count
 from keras_ff.backend import Tensor
 from keras_ff.models import batches, defaults
 from keras_ff.models.storage import StoredStack
 from keras_ff.models.views import Views, predict_in_batches
+from keras_ff.utils.arguments import check_count
 
 
 class FFModel(StoredStack):

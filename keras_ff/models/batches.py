@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_ff import tensors
 from keras_ff.backend import Tensor
-from keras_ff.labels import one_hot
+from keras_ff.utils import tensors
+from keras_ff.utils.labels import one_hot
 
 
 class Batch(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_ff import tensors
-from keras_ff.arguments import check_count
 from keras_ff.backend import Tensor
-from keras_ff.labels import class_numbers
 from keras_ff.models.batches import Batch
 from keras_ff.models.trainer import FFTrainer
+from keras_ff.utils import tensors
+from keras_ff.utils.arguments import check_count
+from keras_ff.utils.labels import class_numbers
 
 
 class Classifier(FFTrainer):

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import keras
 from keras import ops
 
-from keras_ff import backend, tensors
+from keras_ff import backend
 from keras_ff.backend import Tensor
 from keras_ff.models.base import FFModel
 from keras_ff.models.stack import Learners, Response
+from keras_ff.utils import tensors
 
 
 class Contest(NamedTuple):

@@ -7,14 +7,15 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_ff import backend, fakes, tensors
-from keras_ff.arguments import register
+from keras_ff import backend, fakes
 from keras_ff.backend import Tensor
 from keras_ff.models.batches import Batch
 from keras_ff.models.contest import Contest
 from keras_ff.models.stack import Learners
 from keras_ff.models.trainer import FFTrainer
-from keras_ff.normalization import normalize
+from keras_ff.utils import tensors
+from keras_ff.utils.arguments import register
+from keras_ff.utils.normalization import normalize
 
 _USUAL_SHARE = 0.1
 

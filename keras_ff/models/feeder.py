@@ -7,8 +7,8 @@ import keras
 import numpy as np
 
 from keras_ff import backend
-from keras_ff.arguments import check_count
 from keras_ff.models import batches
+from keras_ff.utils.arguments import check_count
 
 
 class Feeder(keras.utils.PyDataset):

@@ -7,14 +7,15 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_ff import backend, tensors
+from keras_ff import backend
 from keras_ff import negatives as negative_labels
-from keras_ff.arguments import check_number
 from keras_ff.backend import Shape, Tensor
 from keras_ff.models.batches import Batch
 from keras_ff.models.classifier import Classifier
 from keras_ff.models.contest import Contest
 from keras_ff.models.stack import Learners
+from keras_ff.utils import tensors
+from keras_ff.utils.arguments import check_number
 
 NO_READOUT = "This model has no read-out. Create an `FFClassifier` with `readout=True`."
 

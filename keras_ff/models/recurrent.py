@@ -6,14 +6,14 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_ff.arguments import check_count, check_number, register
 from keras_ff.backend import Shape, Tensor
 from keras_ff.layers import FFDense
 from keras_ff.models.batches import Batch
 from keras_ff.models.contest import Contest
 from keras_ff.models.label_input import LabelInputClassifier
 from keras_ff.models.stack import Learners, Response
-from keras_ff.normalization import normalize
+from keras_ff.utils.arguments import check_count, check_number, register
+from keras_ff.utils.normalization import normalize
 
 
 @register

@@ -8,7 +8,6 @@ import keras
 from keras import ops
 
 from keras_ff import backend, losses
-from keras_ff.arguments import check_choice, check_count, register
 from keras_ff.backend import Shape, Tensor
 from keras_ff.collaboration import NO_PROJECTIONS
 from keras_ff.layers import FFLayer
@@ -17,6 +16,7 @@ from keras_ff.models.batches import Batch
 from keras_ff.models.classifier import Classifier
 from keras_ff.models.contest import Contest
 from keras_ff.models.stack import Learners
+from keras_ff.utils.arguments import check_choice, check_count, register
 
 _GROUP_SCALE = 4.0
 

@@ -9,12 +9,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_ff import backend, tensors
-from keras_ff.arguments import check_number
+from keras_ff import backend
 from keras_ff.models import batches
 from keras_ff.models.feeder import Feeder
 from keras_ff.models.step import LocalStep
 from keras_ff.models.supervisor import Supervisor, report_skipped
+from keras_ff.utils import tensors
+from keras_ff.utils.arguments import check_number
 
 _BURST = 10
 # A shorter epoch would not earn back the time to trace the loop.

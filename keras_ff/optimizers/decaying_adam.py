@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_ff.arguments import check_number, register
 from keras_ff.backend import Tensor
+from keras_ff.utils.arguments import check_number, register
 
 
 @register

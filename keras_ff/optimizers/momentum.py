@@ -7,8 +7,8 @@ import keras
 from keras import ops
 
 from keras_ff import backend
-from keras_ff.arguments import check_beta, check_choice, check_number, register
 from keras_ff.backend import Tensor
+from keras_ff.utils.arguments import check_beta, check_choice, check_number, register
 
 _COEFFICIENTS = {"dry": 1e-5, "viscous": 0.1, "turbulent": 100.0}
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from keras_ff import measures
-from keras_ff.arguments import check_beta
 from keras_ff.plots import style
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.arguments import check_beta
+from keras_ff.utils.tensors import to_numpy
 
 _MOST_POINTS = 1000
 

@@ -10,13 +10,13 @@ from typing import Any
 import keras
 
 from keras_ff import losses
-from keras_ff.arguments import check_number
 from keras_ff.layers import FFDense
 from keras_ff.models.encoder import FFEncoder
 from keras_ff.models.ff_classifier import FFClassifier
 from keras_ff.models.recurrent import RecurrentFFClassifier
 from keras_ff.negatives import HardNegatives
 from keras_ff.recipes.parts import adamw, image_shape, shifts
+from keras_ff.utils.arguments import check_number
 
 _MNIST_MEAN, _MNIST_DEVIATION = 33, 78
 

@@ -6,12 +6,13 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_ff import labels, losses
-from keras_ff.arguments import register
+from keras_ff import losses
 from keras_ff.backend import Shape, Tensor
 from keras_ff.layers import FFDense
 from keras_ff.models.ff_classifier import FFClassifier
 from keras_ff.negatives import RandomNegatives
+from keras_ff.utils import labels
+from keras_ff.utils.arguments import register
 
 _WIDTHS = (500, 500, 500)
 _LEARNING_RATE = 1e-3

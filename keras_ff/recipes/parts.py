@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import keras
 
-from keras_ff.arguments import check_count
+from keras_ff.utils.arguments import check_count
 
 
 def adamw(

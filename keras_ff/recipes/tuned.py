@@ -5,12 +5,12 @@ from typing import Any
 
 import keras
 
-from keras_ff.arguments import check_number
 from keras_ff.collaboration import Collaboration
 from keras_ff.layers import FFConv2D, FFDense
 from keras_ff.models.single_pass import SinglePassClassifier
 from keras_ff.recipes.backprop import backprop_twin
 from keras_ff.recipes.parts import adamw, image_shape, shifts
+from keras_ff.utils.arguments import check_number
 
 
 def tuned_dense(

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_ff import tensors
 from keras_ff.backend import Tensor
+from keras_ff.utils import tensors
 
 
 def class_numbers(y: Any, num_classes: int) -> np.ndarray:
