@@ -1,46 +1,132 @@
 import json
+import re
+import shutil
 import signal
 
 import keras
 import numpy as np
 import pytest
-from helpers import accuracy, blobs
+from helpers import accuracy, assert_same, blobs
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import keras_ff as ff
-from keras_ff.cli import main
+from keras_ff.command import pictures, prediction
+from keras_ff.command.run_folder import RunFolder
+from keras_ff.command.training import main
+from keras_ff.predict import classify
 
 
-def test_the_digits_job(tmp_path, capsys):
-    assert main(["--out", str(tmp_path), "--widths", "100", "100", "--epochs", "8"]) == 0
-    data = ff.datasets.load("digits")
-    found = accuracy(keras.models.load_model(tmp_path / "model.keras"), data.x_test, data.y_test)
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Drawing takes most of a small run's time."""
+    monkeypatch.setattr(pictures, "watchers", lambda *_: [])
+    monkeypatch.setattr(pictures, "draw_results", lambda *_: None)
+
+
+def refusal(command, arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        command(arguments.split())
+    return capsys.readouterr().err
+
+
+def test_the_digits_job(tmp_path, capsys, monkeypatch):
+    seen, watchers = [], pictures.watchers
+    monkeypatch.setattr(pictures, "watchers", lambda *given: seen.append(given) or watchers(*given))
+    assert main(["--out", str(tmp_path), "--widths", "100", "100", "--epochs", "12"]) == 0
+    data, model = ff.datasets.load("digits"), keras.models.load_model(tmp_path / "model.keras")
+    found, printed = accuracy(model, data.x_test, data.y_test), capsys.readouterr().out
     assert found > 0.95
-    assert f"Test accuracy: {found:.2%}" in capsys.readouterr().out
-    assert {path.stem for path in tmp_path.glob("*.png")} == {
-        "loss",
-        "momentum",
-        "entropy",
-        "layer_subsets",
-    }
-    assert len(list(tmp_path.glob("logs/events.*"))) == 1
+    assert f"Test accuracy: {found:.2%}" in printed
+    assert "1,295 for training, 143 for validation, 359 for testing" in printed
+    assert re.findall(r"Epoch +(\d+)/12", printed) == ["2", "4", "6", "8", "10", "12"]
+    x, y = seen[0][1]
+    assert {row.tobytes() for row in x} <= {row.tobytes() for row in data.x_train}
+    history = json.loads((tmp_path / "history.json").read_text())
+    assert history[-1]["val_accuracy"] == pytest.approx(accuracy(model, x, y))
+    drawn = {path.stem for path in tmp_path.glob("*.png")}
+    assert drawn == {"curves", "loss", "momentum", "entropy", "layer_subsets"}
+    for run in ("train", "validation"):
+        events = EventAccumulator(str(tmp_path / "logs" / run), {"tensors": 0}).Reload()
+        assert len(events.Tensors("epoch_accuracy")) == 12
+    assert "not an empty folder" in refusal(main, f"--out {tmp_path}", capsys)
+    assert "take images" in refusal(prediction.main, f"{tmp_path} {tmp_path}", capsys)
 
 
-def test_flags_choose_the_method_and_ctrl_c_leaves_a_model(tmp_path, monkeypatch):
+def test_a_stopped_or_killed_run_goes_on_exactly(undrawn, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     x, y = blobs()
-    np.savez(tmp_path / "table.npz", x=x, y=np.array(["a", "b", "c"])[y])
-    monkeypatch.setattr(
-        keras.callbacks.History, "on_epoch_end", lambda *_: signal.raise_signal(signal.SIGINT)
+    np.savez("table.npz", x=x, y=np.array(["a", "b", "c"])[y])
+    flags = "table.npz --widths 8 4 --epochs 4 --schedule layerwise --loss entropy"
+    back_up = RunFolder.back_up
+
+    def kill_and_stop(folder, model, history):
+        back_up(folder, model, history)
+        if len(history) == 3:
+            # What a kill would leave.
+            shutil.copytree("stopped", "killed")
+            assert "Another command" in refusal(main, f"{flags} --out stopped", capsys)
+        if len(history) == 4:
+            signal.raise_signal(signal.SIGTERM)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RunFolder, "back_up", kill_and_stop)
+        assert main(f"{flags} --out stopped".split()) == 143
+    unbroken = keras.models.load_model("stopped/model.keras")
+    assert [layer.units for layer in unbroken.ff_layers] == [8, 4]
+    assert unbroken.schedule.epochs_per_layer == 2
+    assert isinstance(unbroken.loss, ff.losses.Entropy)
+    assert "--seed was 0" in refusal(main, f"{flags} --seed 1 --out killed", capsys)
+    for folder, epoch in {"killed": 3, "stopped": 4}.items():
+        assert main(f"{flags} --out {folder}".split()) == 0
+        assert f"backup of epoch {epoch}" in capsys.readouterr().out
+        assert not (tmp_path / folder / "backup").exists()
+    resumed, finished = (keras.models.load_model(f"{f}/model.keras") for f in ("killed", "stopped"))
+    assert_same(resumed.get_weights(), finished.get_weights())
+    assert_same(resumed.ff_layers[1].get_weights(), unbroken.ff_layers[1].get_weights())
+    assert json.loads((tmp_path / "killed/classes.json").read_text()) == ["a", "b", "c"]
+
+
+def test_a_twin_goes_on_after_ctrl_c_in_the_middle_of_an_epoch(undrawn, tmp_path, monkeypatch):
+    flags = "--recipe tuned_dense --widths 64 64 --epochs 8 --backprop"
+    arguments = ["--out", str(tmp_path), *flags.split()]
+    interrupt = keras.callbacks.LambdaCallback(
+        on_epoch_begin=lambda epoch, _: epoch == 2 and signal.raise_signal(signal.SIGINT)
     )
-    flags = "--widths 8 4 --epochs 40 --schedule layerwise --loss entropy --collaboration none"
-    assert (
-        main([str(tmp_path / "table.npz"), "--out", str(tmp_path / "run"), *flags.split()]) == 130
-    )
-    model = keras.models.load_model(tmp_path / "run/model.keras")
-    assert [layer.units for layer in model.ff_layers] == [8, 4]
-    assert (model.schedule.epochs_per_layer, model.collaboration.mode) == (20, "none")
-    assert isinstance(model.loss, ff.losses.Entropy)
-    assert model.epochs_done.numpy() <= 2
-    assert json.loads((tmp_path / "run/classes.json").read_text()) == ["a", "b", "c"]
+    with monkeypatch.context() as patch:
+        patch.setattr(pictures, "watchers", lambda *_: [interrupt])
+        assert main(arguments) == 130
+    assert (tmp_path / "model.keras").exists()
+    assert len(json.loads((tmp_path / "history.json").read_text())) == 2
+    assert main(arguments) == 0
+    model, data = keras.models.load_model(tmp_path / "model.keras"), ff.datasets.load("digits")
+    assert type(model) is keras.Sequential
+    assert model.optimizer.iterations.numpy() == 8 * 21
+    assert accuracy(model, data.x_test, data.y_test) > 0.8
+
+
+def test_from_a_folder_of_photos_to_predictions(undrawn, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    for folder, count in {"photos": 15, "new": 1}.items():
+        for name, colour in {"red": [150, 0, 0], "grün": [0, 150, 0]}.items():
+            (tmp_path / folder / name).mkdir(parents=True)
+            for number in range(count):
+                pixels = rng.integers(100, size=(20 + number, 30, 3)) + colour
+                Image.fromarray(pixels.astype("uint8")).save(f"{folder}/{name}/{number}.jpg")
+    assert main(["photos", "--out", "run", "--image-size", "8", "12", "--epochs", "5", "--batch-size", "2"]) == 0
+    printed = capsys.readouterr().out
+    for fact in ("'grün', 'red'", "8×12 pixels, colour", "tuned_conv", "Test accuracy: 100"):
+        assert fact in printed
+    assert prediction.main(["run", "new", "new/red/0.jpg"]) == 0
+    lines = [line.split("\t") for line in capsys.readouterr().out.splitlines()]
+    assert [line[1] for line in lines] == ["grün", "red", "red"]
+    found = classify("run", "photos")
+    x = np.concatenate(ff.datasets.load("photos", (8, 12))[0:3:2])
+    expected = keras.models.load_model("run/model.keras").predict(x, verbose=0).max(axis=1)
+    np.testing.assert_allclose(sorted(p.probability for p in found), sorted(expected), rtol=1e-5)
+    assert "no file or folder" in refusal(prediction.main, "run typo.jpg", capsys)
+    assert "no model.keras" in refusal(prediction.main, "new new", capsys)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +134,10 @@ def test_flags_choose_the_method_and_ctrl_c_leaves_a_model(tmp_path, monkeypatch
     [
         ("--out .", "not an empty folder"),
         ("--out earlier/run", "Cannot write"),
+        (". --out new", "inside the data"),
         ("missing.npz --out new", "no file or folder"),
+        ("gaps.npz --out new", "NaN"),
+        ("--out new --image-size 9", "not image files"),
         ("--out new --recipe tuned_conv --widths 8", "no use for --widths"),
         ("--out new --epochs 0", "positive whole number"),
         ("--out new --schedule layerwise --collaboration all", "untrained"),
@@ -57,21 +146,7 @@ def test_flags_choose_the_method_and_ctrl_c_leaves_a_model(tmp_path, monkeypatch
 def test_bad_arguments_lose_nothing(arguments, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "earlier").write_text("results")
-    with pytest.raises(SystemExit, match="2"):
-        main(arguments.split())
-    assert message in capsys.readouterr().err
+    np.savez("gaps.npz", x=[1, 2], y=[0, 1], x_test=[np.nan], y_test=[0])
+    assert message in refusal(main, arguments, capsys)
     assert (tmp_path / "earlier").read_text() == "results"
-
-
-@pytest.mark.parametrize(
-    ("flags", "kind"),
-    [
-        ("--recipe tuned_conv --epochs 2", ff.SinglePassClassifier),
-        ("--recipe tuned_dense --widths 64 64 --epochs 20 --backprop", keras.Sequential),
-    ],
-)
-def test_recipes_and_their_twins(flags, kind, tmp_path):
-    assert main(["--out", str(tmp_path), *flags.split()]) == 0
-    model, data = keras.models.load_model(tmp_path / "model.keras"), ff.datasets.load("digits")
-    assert type(model) is kind
-    assert accuracy(model, data.x_test, data.y_test) > 0.8
+    assert not list(tmp_path.glob("new/*"))

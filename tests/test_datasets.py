@@ -1,6 +1,9 @@
+import shutil
+from types import SimpleNamespace
+
 import numpy as np
+import psutil
 import pytest
-from PIL import Image
 
 import keras_ff as ff
 
@@ -34,6 +37,10 @@ def test_without_a_test_split_a_fifth_of_each_class_is_held_out(y, tmp_path):
         ({"x": X, "y": Y / 3}, "whole numbers"),
         ({"x": X, "y": 0 * Y}, "two classes"),
         ({"x": X.astype(object), "y": Y}, "without Python objects"),
+        ({"x": X, "y": Y, "x_test": X[:2], "y_test": [1, 7]}, "held-out split has the classes '7'"),
+        ({"x": X, "y": Y, "x_test": X[:2, :1], "y_test": Y[:2]}, "one shape"),
+        ({"x": X, "y": Y, "y_test": Y}, "must hold"),
+        ({"x": X, "y": np.array([b"caf\xe9", b"tea"])[Y]}, "not UTF-8"),
     ],
 )
 def test_bad_archives(arrays, message, tmp_path):
@@ -52,74 +59,50 @@ def test_missing_and_truncated_files(tmp_path):
         ff.datasets.load(path)
 
 
-def save(path, mode, colour, size=(4, 6)):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.new(mode, size, colour).save(path)
+@pytest.mark.parametrize(
+    "keys", ["x_val y_val", "X_valid Y_valid", "x_dev y_dev", "test_images test_labels"]
+)
+def test_any_held_out_split_is_used(keys, tmp_path):
+    held_out = dict(zip(keys.split(), (X[:3], Y[:3]), strict=True))
+    np.savez(tmp_path / "a.npz", x_train=X, y_train=Y, notes=np.array([{}]), **held_out)
+    data = ff.datasets.load(tmp_path / "a.npz")
+    assert (len(data.x_train), data.x_test.tolist()) == (20, X[:3].tolist())
 
 
-def test_image_folders_as_people_keep_them(tmp_path):
-    save(tmp_path / "Train/cafe\u0301 noir/1.PNG", "L", 50)
-    save(tmp_path / "Train/cafe\u0301 noir/more/2.png", "I;16", 50 * 257, size=(9, 9))
-    save(tmp_path / "Train/red/1.png", "RGBA", (200, 0, 0, 255))
-    save(tmp_path / "Train/.ipynb_checkpoints/1.png", "L", 0)
-    save(tmp_path / "test/café noir/1.bmp", "RGB", (50, 50, 50))
-    for stray in ("Train/notes.txt", "Train/red/Thumbs.db", "Train/red/._1.png"):
-        (tmp_path / stray).write_text("stray")
-    data = ff.datasets.load(tmp_path)
-    assert data.class_names == ["café noir", "red"]
-    assert (data.x_train.shape, data.x_train.dtype) == ((3, 6, 4, 3), np.uint8)
-    assert (data.x_train[data.y_train == 0] == 50).all()
-    assert (data.x_train[data.y_train == 1] == [200, 0, 0]).all()
-    assert data.y_test.tolist() == [0]
-    (tmp_path / "Train/red/broken.jpg").write_text("no image")
-    with pytest.raises(ValueError, match=r"broken\.jpg"):
-        ff.datasets.load(tmp_path)
+@pytest.mark.parametrize("secret", [{"y_test": np.full(3, -1)}, {"y_test": [np.nan] * 3}, {}])
+def test_a_test_split_without_labels_gives_way(secret, tmp_path):
+    np.savez(tmp_path / "a.npz", x=X, y=Y, x_test=X[:3], x_val=X[-2:], y_val=Y[-2:], **secret)
+    data = ff.datasets.load(tmp_path / "a.npz")
+    assert (data.class_names, data.x_test.tolist()) == (["0", "1"], X[-2:].tolist())
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_tensorflow_datasets_name(tmp_path, monkeypatch):
-    import tensorflow_datasets as tfds
-    from sklearn.datasets import load_digits
+def test_minus_one_is_a_class_if_training_has_it(tmp_path):
+    np.savez(tmp_path / "a.npz", x=X, y=2 * Y - 1, x_test=X[:3], y_test=[-1] * 3)
+    assert ff.datasets.load(tmp_path / "a.npz").y_test.tolist() == [0, 0, 0]
 
-    # Otherwise it would ask Google Cloud Storage about the data set.
-    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
-    digits = load_digits()
-    images = digits.images.astype("uint8")[..., None]
 
-    class LocalDigits(tfds.core.GeneratorBasedBuilder):
-        VERSION = tfds.core.Version("1.0.0")
+def test_byte_labels_are_text(tmp_path):
+    y = np.array(["café".encode(), "猫".encode()])[Y]
+    np.savez(tmp_path / "a.npz", x=X, y=y, x_test=X[:2], y_test=["猫", "Café"])
+    data = ff.datasets.load(tmp_path / "a.npz")
+    assert (data.class_names, data.y_test.tolist()) == (["café", "猫"], [1, 0])
 
-        def _info(self):
-            features = {
-                "image": tfds.features.Tensor(shape=(8, 8, 1), dtype=np.uint8),
-                "label": tfds.features.ClassLabel(names=list("abcdefghij")),
-            }
-            return tfds.core.DatasetInfo(
-                builder=self,
-                features=tfds.features.FeaturesDict(features),
-                supervised_keys=("image", "label"),
-            )
 
-        def _split_generators(self, manager):
-            return {
-                "train": self._generate_examples(range(80)),
-                "test": self._generate_examples(range(80, 100)),
-            }
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("a.zip", "Unpack"), ("a.tar", "Unpack"), ("a.csv", "pandas"), ("a.npy", "savez")],
+)
+def test_other_files_get_advice(name, message, tmp_path):
+    (tmp_path / "a.csv").write_text("size,kind\n1,cat\n")
+    np.save(tmp_path / "a.npy", X)
+    for kind in ("zip", "tar"):
+        shutil.make_archive(tmp_path / "a", kind, tmp_path, "a.csv")
+    with pytest.raises(ValueError, match=message):
+        ff.datasets.load(tmp_path / name)
 
-        def _generate_examples(self, rows):
-            return ((row, {"image": images[row], "label": digits.target[row]}) for row in rows)
 
-    LocalDigits(data_dir=tmp_path).download_and_prepare()
-    # As it comes, without `.batch`.
-    stream = tfds.load("local_digits", split="train", as_supervised=True, data_dir=tmp_path)
-    model = ff.FFClassifier([ff.layers.FFDense(64)], 10)
-    model.compile(metrics=["accuracy"])
-    model.fit(stream, batch_size=16, epochs=6, shuffle=False, verbose=0)
-    assert model.steps_done.numpy() == 30
-    assert model.evaluate(stream, verbose=0)[1] > 0.8
-    assert model.predict(stream, verbose=0).shape == (80, 10)
-    data = ff.datasets.load("local_digits", data_dir=tmp_path, download=False)
-    assert (data.x_train.shape, data.class_names[1]) == ((80, 8, 8, 1), "b")
-    assert sorted(zip(data.y_test, data.x_test.sum(axis=(1, 2, 3)), strict=True)) == sorted(
-        zip(digits.target[80:100], images[80:100].sum(axis=(1, 2, 3)), strict=True)
-    )
+def test_arrays_beyond_the_memory_are_refused(tmp_path, monkeypatch):
+    np.savez_compressed(tmp_path / "a.npz", x=np.zeros((20, 10_000)), y=Y)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1e6))
+    with pytest.raises(ValueError, match="mmap_mode"):
+        ff.datasets.load(tmp_path / "a.npz")

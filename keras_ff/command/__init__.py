@@ -1,0 +1,1 @@
+"""The commands that train a classifier and that predict with it."""

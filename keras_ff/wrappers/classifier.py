@@ -1,0 +1,121 @@
+"""Forward-Forward as a scikit-learn classifier."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
+
+from keras_ff.layers import FFDense
+from keras_ff.models import defaults
+from keras_ff.models.ff_classifier import FFClassifier
+from keras_ff.models.single_pass import SinglePassClassifier
+from keras_ff.optimizers import DecayingAdam
+from keras_ff.utils.arguments import check_count
+from keras_ff.wrappers import labels, rows
+from keras_ff.wrappers.seeding import seeded
+from keras_ff.wrappers.tables import TableEncoder, checked_table
+
+
+class ForwardForwardClassifier(ClassifierMixin, BaseEstimator):
+    """A dense FF network for tables, which takes a data frame as it is and labels of any kind.
+
+    Columns may hold gaps, text, categories, booleans and dates, and need no scaling.
+
+    The result does not depend on the order of the rows, and a weight of 2 gives exactly what a
+    repeated row gives.
+
+    Args:
+        hidden_layer_sizes: The units of each FF layer.
+        single_pass: Train a `SinglePassClassifier`, which suits many classes, in place of an
+            `FFClassifier`.
+        collaboration, loss: As for those models and their `compile`.
+        learning_rate: That of `DecayingAdam`.
+        epochs, batch_size: By default they follow from the number of samples.
+        class_weight: `"balanced"`, or a weight by label. It may name classes that `y` lacks.
+        random_state: Seeds the weights, the batches and the negatives.
+        verbose: As for Keras's `fit`.
+
+    Attributes:
+        encoder_: The `TableEncoder` that turns a table into the model's inputs.
+        model_: The trained Keras model.
+        history_: Its logs by epoch.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> x, y = load_iris(return_X_y=True)
+        >>> estimator = ff.wrappers.ForwardForwardClassifier(epochs=20, random_state=0)
+        >>> estimator.fit(x, y).score(x, y) > 0.9
+        True
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (200, 200),
+        *,
+        single_pass: bool = False,
+        collaboration: Any = "none",
+        loss: Any = "auto",
+        learning_rate: float = 0.01,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        class_weight: Any = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.single_pass = single_pass
+        self.collaboration = collaboration
+        self.loss = loss
+        self.learning_rate = learning_rate
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Trains a new network on a data frame, or on `(samples, features)` numbers."""
+        table = checked_table(self, X, reset=True)
+        self.classes_, y = labels.numbered(y)
+        check_consistent_length(table, y)
+        weight = rows.checked_weights(sample_weight, len(y))
+        self.encoder_ = TableEncoder().fit(table, sample_weight=weight)
+        x = self.encoder_.transform(table)
+        weight = labels.weighted(self.class_weight, self.classes_, y, weight)
+        distinct, weight = rows.merge_equal(weight, y.astype(x.dtype), x)
+        x, y, weight = x[distinct], y[distinct], weight / weight.mean()
+        plan = {"batch_size": self.batch_size, "epochs": self.epochs}
+        batch_size, epochs = defaults.training_plan(
+            len(x), *(n if n is None else check_count(name, n) for name, n in plan.items())
+        )
+        kind = SinglePassClassifier if self.single_pass else FFClassifier
+        with seeded(self.random_state):
+            layers = [FFDense(units) for units in np.ravel(self.hidden_layer_sizes)]
+            model = kind(
+                [keras.Input(x.shape[1:]), *layers], len(self.classes_), self.collaboration
+            )
+        model.compile(DecayingAdam(self.learning_rate), self.loss)
+        self.history_ = model.fit(
+            x, y, batch_size, epochs, self.verbose, sample_weight=weight
+        ).history
+        self.model_ = model
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """One probability for each of `classes_`. They are not calibrated."""
+        check_is_fitted(self, "model_")
+        x = self.encoder_.transform(checked_table(self, X, reset=False))
+        return self.model_.predict(x, verbose=0)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label of each row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
