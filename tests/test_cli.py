@@ -39,6 +39,8 @@ def test_the_digits_job(tmp_path, capsys, monkeypatch):
     assert found > 0.95
     assert f"Test accuracy: {found:.2%}" in printed
     assert "1,295 for training, 143 for validation, 359 for testing" in printed
+    # Batches of 64 would leave 15 samples for the last.
+    assert "12 epochs in batches of 63" in printed
     assert re.findall(r"Epoch +(\d+)/12", printed) == ["2", "4", "6", "8", "10", "12"]
     x, y = seen[0][1]
     assert {row.tobytes() for row in x} <= {row.tobytes() for row in data.x_train}
@@ -114,7 +116,8 @@ def test_from_a_folder_of_photos_to_predictions(undrawn, tmp_path, monkeypatch, 
             for number in range(count):
                 pixels = rng.integers(100, size=(20 + number, 30, 3)) + colour
                 Image.fromarray(pixels.astype("uint8")).save(f"{folder}/{name}/{number}.jpg")
-    assert main(["photos", "--out", "run", "--image-size", "8", "12", "--epochs", "5", "--batch-size", "2"]) == 0
+    flags = "--image-size 8 12 --epochs 30"
+    assert main(f"photos --out run {flags}".split()) == 0
     printed = capsys.readouterr().out
     for fact in ("'grün', 'red'", "8×12 pixels, colour", "tuned_conv", "Test accuracy: 100"):
         assert fact in printed

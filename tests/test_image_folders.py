@@ -73,7 +73,7 @@ def check_cats_and_dogs(data):
         "train/{cat,dog}:3 dev/{cat,dog}:1",
         "train/{cat,dog}:3 other/{cat,dog}:1",
         "learn/{cat,dog}:3 test/{cat,dog}:1",
-        "train/{cat,dog}/images:3 val2017/{cat,dog}:1 test/images:2",
+        "train/{cat/images,dog/images}:3 val2017/{cat,dog}:1 test/images:2",
         "cat/train:3 cat/test:1 dog/train:3 dog/test:1",
     ],
 )

@@ -65,7 +65,7 @@ def test_a_data_frame_as_it_is_with_a_class_that_this_fold_lacks():
             "age": np.where(rng.random(n) < 0.3, np.nan, rng.normal(40, 9, n)),
         }
     )
-    signs = [frame.town == "Köln", frame.member, frame.day.dt.dayofweek >= 5, frame.age.isna()]
+    signs = [frame.town == "Köln", frame.member, frame.day.dt.day_of_week >= 5, frame.age.isna()]
     y = np.where(np.sum(signs, axis=0) >= 2, "yes", "no")
     estimator = ForwardForwardClassifier(
         64, epochs=25, class_weight={"yes": 1.5, "maybe": 9}, random_state=0

@@ -55,7 +55,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--backprop", action="store_true", help="train the model's backprop twin instead")
     add("--widths", type=_positive, nargs="+", metavar="N", help="default: 500 500 500")
     add("--epochs", type=_positive, help="in total (default: 10, more for small data)")
-    add("--batch-size", type=_positive, help="default: 200, less for small data")
+    add("--batch-size", type=_positive, help="default: about 200, less for small data")
     add("--collaboration", choices=MODES, help="default: none")
     add("--loss", choices=["auto", "threshold", "symmetric", "entropy"], help="default: auto")
     add("--negatives", choices=["hard", "random"], help="default: hard")

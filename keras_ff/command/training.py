@@ -56,6 +56,7 @@ def _train(
 ) -> int:
     samples, recipe = len(data.x_train), models.choose_recipe(options, image_format)
     batch_size, epochs = training_plan(samples, options.batch_size, options.epochs)
+    batch_size = options.batch_size or _without_a_stub(samples, batch_size)
     keras.utils.set_random_seed(options.seed)
     steps = epochs * math.ceil(samples / batch_size)
     model = models.make_model(recipe, options, data, epochs, steps)
@@ -92,6 +93,12 @@ def _train(
     say(f"Test accuracy: {(answers == data.y_test).mean():.2%}")
     folder.finish()
     return 0
+
+
+def _without_a_stub(samples: int, batch_size: int) -> int:
+    """A size that leaves the last batch half full. A sample or two would upset batch statistics."""
+    sizes = range(min(batch_size, samples), batch_size // 2, -1)
+    return next((size for size in sizes if -samples % size <= size / 2), batch_size)
 
 
 def _check_numbers(data: Dataset) -> None:

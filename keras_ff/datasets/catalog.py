@@ -81,7 +81,7 @@ def _keys(info: Any) -> tuple[str, str]:
     if len(inputs) != 1 or len(labels) != 1 or getattr(features[labels[0]], "shape", 0) != ():
         raise ValueError(
             f"{info.name!r} does not have one input and one label per sample. Its features are "
-            f"{listed(features)}. {_OWN_PIPELINE}"
+            f"{listed(sorted(features))}. {_OWN_PIPELINE}"
         )
     return inputs[0], labels[0]
 

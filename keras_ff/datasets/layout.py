@@ -20,6 +20,9 @@ def list_splits(root: Path) -> list[list[tuple[str, str]]]:
     while len(folder.children) == 1 and _only_child(folder).children:
         _leave_out(folder.images, "they are in no class's folder")
         folder = _only_child(folder)
+    is_train = os.path.basename(folder.path).lower() == "train"
+    if is_train and not names.with_role(folder.children, "test", "validation"):
+        return [_listing(folder)]
     splits = _named_splits(folder) or _splits_in_classes(folder) or _unnamed_splits(folder)
     return [_listing(split) for split in splits or [folder]]
 
@@ -89,9 +92,7 @@ def _unnamed_splits(folder: Folder) -> list[Folder] | None:
     parts = sorted(map(_unwrapped, folder.children.values()), key=_size, reverse=True)
     nested = [part for part in parts if part.children]
     alike = [part for part in nested[1:] if _mirrors(part, nested[0])]
-    if not alike or role(os.path.basename(folder.path)) is not None:
-        return None
-    if 2 * (len(alike) + 1) <= len(parts):
+    if not alike or 2 * (len(alike) + 1) <= len(parts):
         return None
     train, test = nested[0], alike[0]
     if len(parts) > 3 or len(alike) + 1 < len(nested) or _size(train) < 2 * _size(test):
