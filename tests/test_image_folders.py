@@ -159,7 +159,7 @@ def test_strokes_show_on_a_transparent_ground(mode, ink, tmp_path):
     drawing = np.full((5, 5, 4), ink, "uint8")
     drawing[..., 3] = 255 * np.eye(5)
     Image.fromarray(drawing).convert(mode).save(tmp_path / "drawing.png")
-    (pixels,) = ff.datasets.ImageFormat((5, 5)).read([tmp_path / "drawing.png"])
+    (pixels,) = ff.datasets.ImageFormat((5, 5)).read(str(tmp_path / "drawing.png"))
     np.testing.assert_array_equal(pixels, np.where(np.eye(5), ink, 255 - ink))
 
 

@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import pickle
 import random
 
 import joblib
@@ -14,22 +15,28 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from keras_ff.wrappers import ForwardForwardClassifier, TableEncoder
+from keras_ff.wrappers import ForwardForwardClassifier, TableEncoder, labels
 
 IRIS = load_iris(as_frame=True)
 X, Y = IRIS.data, IRIS.target_names[IRIS.target]
 
+fits_often = pytest.mark.skipif(
+    keras.config.backend() != "torch", reason="it alone compiles no step to fit"
+)
 
-@pytest.mark.skipif(keras.config.backend() != "torch", reason="it alone compiles no step to fit")
+
+@fits_often
 @parametrize_with_checks([ForwardForwardClassifier((32,), epochs=5)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+@fits_often
 def test_unscaled_iris_with_string_labels():
     assert cross_val_score(ForwardForwardClassifier(random_state=0), X, Y, cv=3).mean() >= 0.93
 
 
+@fits_often
 def test_it_is_searched_in_a_pipeline_cloned_and_pickled(tmp_path):
     estimator = ForwardForwardClassifier(16, epochs=15, single_pass=True, random_state=0)
     rates = {"forwardforwardclassifier__learning_rate": [1e-9, 0.03]}
@@ -72,7 +79,14 @@ def test_a_data_frame_as_it_is_with_a_class_that_this_fold_lacks():
     )
     assert estimator.fit(frame[:700], y[:700]).score(frame[700:], y[700:]) > 0.95
     new = frame[:2].assign(town="Lima", member=[None, True], day=["2025-05-03", "2025-05-04"])
+    estimator = pickle.loads(pickle.dumps(estimator))
     assert estimator.predict(new.assign(age=np.nan)).tolist() == ["yes", "yes"]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "boolean", "category"])
+def test_labels_keep_their_type(dtype):
+    classes, numbers = labels.numbered(pd.Series([True, False, True], dtype=dtype))
+    assert (classes.dtype, numbers.tolist()) == (bool, [1, 0, 1])
 
 
 def encoded(train, new=None):
@@ -146,10 +160,13 @@ def test_columns_that_cannot_be_read_are_named():
         (X, Y, {"Setosa": 2}, "Setosa"),
         (X, Y, {"setosa": -1}, "at least 0"),
         (X, pd.Series(Y).shift(), None, "no label"),
+        (X[:2], pd.Series([1, "a"]), None, "mixes"),
+        (X[:30], 1000 * np.arange(30), None, "regressor"),
+        (X.assign(tags=[["a"]] * 150), Y, None, "column 'tags'"),
         (X, X.iloc[:, 0], None, "regressor"),
         (*load_diabetes(return_X_y=True), None, "regressor"),
     ],
 )
-def test_mistaken_targets(x, y, class_weight, message):
+def test_mistaken_data(x, y, class_weight, message):
     with pytest.raises(ValueError, match=message):
         ForwardForwardClassifier(class_weight=class_weight).fit(x, y)

@@ -2,15 +2,14 @@
 
 import argparse
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from keras_ff.command import console
 from keras_ff.command.run_folder import RunFolder
 from keras_ff.datasets import folders
-
-PathLike = str | os.PathLike[str]
+from keras_ff.datasets.images import Paths, as_paths
 
 _IMAGES_IN_MEMORY = 4096
 
@@ -23,15 +22,14 @@ class Prediction(NamedTuple):
     probability: float
 
 
-def classify(run: PathLike, images: PathLike | Iterable[PathLike]) -> list[Prediction]:
+def classify(run: str | os.PathLike[str], images: Paths) -> list[Prediction]:
     """Names the class of each image, which is read exactly as the training images were.
 
     Args:
         run: The folder that `python -m keras_ff --out` wrote.
         images: An image file or a folder, or several of either. Subfolders are searched too.
     """
-    paths = [images] if isinstance(images, str | os.PathLike) else images
-    files = [file for path in paths for file in _image_files(os.path.expanduser(path))]
+    files = [file for path in as_paths(images) for file in _image_files(path)]
     model, class_names, image_format = RunFolder(Path(run)).load()
     predictions = []
     for start in range(0, len(files), _IMAGES_IN_MEMORY):

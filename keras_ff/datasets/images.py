@@ -14,6 +14,9 @@ from keras_ff.datasets.dataset import Split
 from keras_ff.datasets.decoding import File
 from keras_ff.utils.arguments import check_count
 
+#: One path, or several.
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
 #: This many images stand for the set when its size is chosen.
 SAMPLE = 500
 _SMALL = 128 * 128
@@ -40,9 +43,9 @@ class ImageFormat(NamedTuple):
         pixels = shaped and x.dtype.kind in "uif" and x.min() >= 0 and 127 < x.max() <= 255
         return ImageFormat(x.shape[1:]) if pixels else None
 
-    def read(self, files: Iterable[str | os.PathLike[str]]) -> np.ndarray:
+    def read(self, files: Paths) -> np.ndarray:
         """The images in these files as one batch, read as those of the data set were."""
-        paths = [os.path.expanduser(file) for file in files]
+        paths = as_paths(files)
         return self._stack(workers.decode_all(paths, len(paths), self.shape[:2]))
 
     def _stack(self, images: list[np.ndarray]) -> np.ndarray:
@@ -85,6 +88,11 @@ class Sizing(NamedTuple):
     def choose(self, height: int, width: int) -> tuple[int, ...]:
         shrink = min(1, self.longest_side / max(height, width))
         return self.size or tuple(max(1, round(side * shrink)) for side in (height, width))
+
+
+def as_paths(paths: Paths) -> list[str]:
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [os.path.expanduser(path) for path in several]
 
 
 def spread(files: Sequence[str]) -> Sequence[str]:

@@ -48,7 +48,12 @@ def as_numbers(column: pd.Series, kind: str) -> np.ndarray:
 
 def as_categories(column: pd.Series) -> np.ndarray:
     """`(rows, 1)` texts, in which a gap is the empty one."""
-    codes, values = pd.factorize(column)
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError as error:
+        raise ValueError(
+            f"The column {column.name!r} holds lists or the like. Give each cell one value."
+        ) from error
     return np.array([*map(_text, values), ""], object)[codes, None]
 
 

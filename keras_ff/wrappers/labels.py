@@ -10,7 +10,8 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from keras_ff.datasets.names import match
 
-_MANY_CLASSES, _FEW_SAMPLES, _MOST_NUMBERS = 50, 10, 0.9
+# Class numbers fill at least this share of their range.
+_MOST_NUMBERS = 0.9
 
 
 def numbered(y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -18,9 +19,12 @@ def numbered(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
     gaps = hasattr(y, "isna") and np.any(y.isna())
-    y = column_or_1d(y, warn=True)
+    # scikit-learn would make floats of the nullable and categorical types of pandas.
+    y = column_or_1d(np.asarray(y) if hasattr(y, "isna") else y, warn=True)
     if gaps or (y.dtype == object and any(label is None or label != label for label in y)):
         raise ValueError("`y` has gaps (NaN or None). Drop the rows that have no label.")
+    if y.dtype == object and len({isinstance(label, str) for label in y}) > 1:
+        raise ValueError("`y` mixes text and numbers. Pass `y.astype(str)`.")
     assert_all_finite(y, input_name="y")
     classes, labels = np.unique(y, return_inverse=True)
     if _is_quantity(classes, len(y)):
@@ -40,7 +44,7 @@ def _is_quantity(classes: np.ndarray, samples: int) -> bool:
     if classes.dtype.kind not in "iuf":
         return False
     scattered = len(classes) < _MOST_NUMBERS * (float(classes[-1]) - float(classes[0]))
-    many = len(classes) > max(_MANY_CLASSES, samples / _FEW_SAMPLES)
+    many = len(classes) > min(max(20, samples / 2), max(50, samples / 10))
     return bool((classes % 1).any()) or (many and scattered)
 
 
