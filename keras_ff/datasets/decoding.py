@@ -1,6 +1,7 @@
 """Turns an image file into pixels. Other processes run this, so it imports no Keras."""
 
-from typing import IO, NamedTuple
+from collections.abc import Iterable
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageStat
@@ -35,15 +36,17 @@ def read_header(file: File) -> Header:
         return Header(height, width, {"L": 1, "RGB": 3, "F": 4}[_mode(image)])
 
 
-def decode_each(files: list[File], height: int, width: int) -> list[np.ndarray | tuple[str, str]]:
+def decode_each(files: list[File], height: int, width: int) -> Iterable[Any]:
     """The pixels of each file, or else its name and why it cannot be read."""
-    results: list[np.ndarray | tuple[str, str]] = []
+    results: list[Any] = []
     for file in files:
         try:
             results.append(_decode(file, height, width))
         except ERRORS as error:
             results.append((str(file), str(error)))
-    return results
+    # One array travels between processes much faster than many.
+    kinds = {(each.shape, each.dtype) if isinstance(each, np.ndarray) else () for each in results}
+    return np.array(results) if len(kinds) == 1 and all(kinds) else results
 
 
 def _decode(file: File, height: int, width: int) -> np.ndarray:
