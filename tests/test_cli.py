@@ -89,6 +89,7 @@ def test_a_stopped_or_killed_run_goes_on_exactly(undrawn, tmp_path, monkeypatch,
     assert json.loads((tmp_path / "killed/classes.json").read_text()) == ["a", "b", "c"]
 
 
+@pytest.mark.skipif(keras.config.backend() != "torch", reason="it alone compiles no step to fit")
 def test_a_twin_goes_on_after_ctrl_c_in_the_middle_of_an_epoch(undrawn, tmp_path, monkeypatch):
     flags = "--recipe tuned_dense --widths 64 64 --epochs 8 --backprop"
     arguments = ["--out", str(tmp_path), *flags.split()]
