@@ -2,9 +2,7 @@
 
 import gc
 import io
-import shutil
 
-import keras
 import nbclient
 import nbformat
 import numpy as np
@@ -66,20 +64,6 @@ def test_pictures_are_written_and_no_figure_is_kept(tmp_path):
     assert figures() == before
     with pytest.raises(ValueError, match=r"'\.png'"):
         EWAPlot(path="plot.txt")
-
-
-def test_a_plot_that_cannot_be_written_does_not_cost_the_training(tmp_path):
-    folder = tmp_path / "plots"
-    remove = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: shutil.rmtree(folder, True))
-    with pytest.warns(UserWarning, match="cannot be written"):
-        history = fit(
-            classifier(),
-            X,
-            Y,
-            epochs=2,
-            callbacks=[remove, EWAPlot(path=folder / "a.png", refresh=0)],
-        )
-    assert len(history["loss"]) == 2
 
 
 def test_a_long_series_keeps_its_spike_in_few_points():

@@ -4,7 +4,6 @@ import io
 import os
 import sys
 import time
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ import keras
 
 from keras_ff import backend
 from keras_ff.backend import Logs
-from keras_ff.utils.arguments import check_choice, check_number
+from keras_ff.callbacks import files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,10 +49,10 @@ class LivePlot(keras.callbacks.Callback):
         refresh: float | None = None,
     ) -> None:
         super().__init__()
-        self.path = None if path is None else Path(path).expanduser()
+        self.path = files.located(path)
         if self.path is not None:
-            check_choice("path's ending", self.path.suffix.lower(), (".png", ".svg", ".pdf"))
-        self.log_dir = None if log_dir is None else os.path.expanduser(log_dir)
+            check_choice("path's ending", Path(self.path).suffix.lower(), (".png", ".svg", ".pdf"))
+        self.log_dir = files.located(log_dir)
         if not backend.is_chief():
             self.path = self.log_dir = None
         self.refresh = None if refresh is None else check_number("refresh", refresh)
@@ -84,9 +83,6 @@ class LivePlot(keras.callbacks.Callback):
         first = _FIRST_DRAWING_SECONDS if self.refresh is None else self.refresh
         self._due = time.monotonic() + first
         self._counted = False
-        # Made now, so that a folder that cannot be written stops the run before it starts.
-        if self.path is not None:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
         self._close_events()
         if self.log_dir is not None:
             from keras_ff.callbacks.events import writer_for
@@ -115,7 +111,7 @@ class LivePlot(keras.callbacks.Callback):
 
     def _close_events(self) -> None:
         if self.events is not None:
-            self.events.flush()
+            self.events.release()
             self.events = None
 
     def _show_if_due(self) -> None:
@@ -143,8 +139,12 @@ class LivePlot(keras.callbacks.Callback):
                 self.step, type(self).__name__, png, *figure.canvas.get_width_height()
             )
         if self.path is not None:
-            kind = self.path.suffix[1:].lower()
-            _replace(self.path, png if kind == "png" else _render(figure, kind))
+            kind = Path(self.path).suffix[1:].lower()
+            content = png if kind == "png" else _render(figure, kind)
+            try:
+                files.replace(self.path, content)
+            except Exception as error:
+                files.warn_unwritten(self.path, error)
         return time.monotonic() - start
 
 
@@ -165,13 +165,3 @@ def _render(figure: "Figure", kind: str) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind)
     return buffer.getvalue()
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """Writes in one move, so that a viewer never finds half a picture."""
-    draft = path.with_name(f".{path.name}.tmp")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    except OSError as error:
-        warnings.warn(f"Training goes on, but the plot cannot be written: {error}", stacklevel=1)
