@@ -29,10 +29,13 @@ def callback_jobs(data, epochs, folder):
     def fit(callbacks):
         model.fit(data.x_train, data.y_train, 200, epochs, verbose=0, callbacks=callbacks)
 
+    probe = data.x_test, data.y_test
     return {
         "No callbacks": lambda: fit([]),
+        "An empty callback": lambda: fit([keras.callbacks.Callback()]),
         "All three, defaults": lambda: fit(plots()),
         "All three, drawing and writing to TensorBoard": lambda: fit(plots(log_dir=folder)),
+        "`watch`, with live pictures": lambda: fit(ff.callbacks.watch(*probe, folder=folder)),
     }
 
 
@@ -73,11 +76,14 @@ def main():
     parser.add_argument("source")
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--callbacks", action="store_true", help="time only the callbacks")
     options = parser.parse_args()
     print(describe_machine())
     with tempfile.TemporaryDirectory() as folder:
         jobs = callback_jobs(ff.datasets.load(options.source), options.epochs, folder)
         race(f"3×500, {options.epochs} epochs", jobs, options.rounds)
+    if options.callbacks:
+        return
     race("125 steps of a plain model", optimizer_jobs(), 7)
     race("Drawing a loss curve", drawing_jobs(), 5)
     values = np.ones(10**7)

@@ -24,10 +24,11 @@ def averages(values: Any, beta: float) -> dict[str, np.ndarray]:
 
 
 def entropies(goodness: Any, labels: Any) -> dict[str, list[float]]:
-    """Entropy of positives, of negatives and of both.
+    """The entropy of the goodness of positives, of negatives, and of both together.
 
-    `entropy_{kind}` and `relative_{kind}` (over the mean) list each layer and then
-    the network. `split_{kind}` lists the network's parts between and within layers.
+    For each of those kinds, `entropy_{kind}` lists each layer and then the network, and
+    `relative_{kind}` lists the same divided by the mean goodness. `split_{kind}` lists the two
+    parts of the network's entropy: between the layers, and within them.
     """
     found = {}
     for kind, h in entropy.split_goodness(goodness, labels).items():
@@ -43,7 +44,8 @@ def entropies(goodness: Any, labels: Any) -> dict[str, list[float]]:
 def subset_errors(goodness: Any, labels: Any, minimize_goodness: bool = False) -> dict[str, float]:
     """The error in percent when only some layers vote, by names such as `"1+3"`.
 
-    Up to four layers, every subset; beyond, each layer alone and the first `n`.
+    With up to four layers, every subset votes. With more, each layer votes alone, and so do the
+    first two, the first three, and so on.
 
     Examples:
         >>> ff.measures.subset_errors([[[2, 1], [0, 3]]], labels=[0])

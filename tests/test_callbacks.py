@@ -2,26 +2,28 @@
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import accuracy, assert_same, blobs, classifier, dense, fit, to_numpy
+from watching import at_step, fit_losses, fixed_model, interrupt, logged, read
 
 import keras_ff as ff
-from keras_ff.callbacks import EntropyPlot, EWAPlot, MomentumPlot
+from keras_ff.callbacks import CurvesPlot, EntropyPlot, EWAPlot, MomentumPlot
 
 X, Y = blobs(64)
 
 
-def fixed_model(optimizer=None, **options):
-    """Predicts 0 for a zero input, so that its absolute error is the target."""
-    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, use_bias=False)])
-    model.compile(optimizer or "sgd", "mae", **options)
-    return model
-
-
-def watch(targets, plot=None, compiling=None, **options):
-    plot, model = plot or EWAPlot(), fixed_model(**(compiling or {}))
-    fit(model, np.zeros((len(targets), 1)), np.float32(targets), callbacks=[plot], **options)
+def watch(losses, plot, compiling=None, **options):
+    fit_losses(fixed_model(**(compiling or {})), losses, plot, **options)
     return plot.history
+
+
+def push(optimizer, gradients, plot=None, **compiling):
+    """`MomentumPlot`'s history for one layer whose gradients are these rows."""
+    x, plot = np.float32(gradients), plot or MomentumPlot(every=1)
+    model = fixed_model(optimizer, x.shape[1], **compiling)
+    fit(model, x, np.full(len(x), -1e9), batch_size=1, callbacks=[plot])
+    return {k: v.get("layer 1", v) if isinstance(v, dict) else v for k, v in plot.history.items()}
 
 
 def test_true_batch_values_across_epochs_and_a_short_batch():
@@ -51,23 +53,37 @@ def test_several_steps_a_call_give_their_mean():
 
 
 def test_metrics_that_are_weighted_or_not_a_mean():
-    rmse = {"metrics": [keras.metrics.RootMeanSquaredError(name="rmse")]}
-    assert watch([1, 3, 8], EWAPlot("rmse"), rmse, batch_size=1)["value"] == pytest.approx(
-        [1, 3, 8]
-    )
-    weighted = watch(
-        [1, 3, 8],
-        EWAPlot("mse"),
-        {"weighted_metrics": ["mse"]},
-        batch_size=1,
-        sample_weight=np.array([5, 0, 2.0]),
-    )
-    assert (weighted["step"], weighted["value"]) == ([1, 3], pytest.approx([1, 64]))
+    rmse = keras.metrics.RootMeanSquaredError(name="rmse")
+    model = fixed_model(metrics=[rmse], weighted_metrics=["mse"])
+    root, weighted = EWAPlot("rmse"), EWAPlot("mse")
+    fit_losses(model, [1, 3, 8], root, weighted, sample_weight=np.array([5, 0, 2.0]))
+    assert root.history["value"] == pytest.approx([1, 3, 8])
+    assert weighted.history["step"] == [1, 3]
+    assert weighted.history["value"] == pytest.approx([1, 64])
 
 
-def test_a_name_that_is_not_logged_by_batch():
+def test_a_validation_value_has_one_point_per_validation():
+    model, plot, curves = fixed_model(), EWAPlot("val_loss", 0.5), CurvesPlot()
+    held_out = {"validation_data": (np.zeros((1, 1)), np.full(1, 6.0)), "validation_freq": 2}
+    fit_losses(model, [1, 3], plot, curves, epochs=4, **held_out)
+    assert (plot.history["step"], plot.history["raw_0.5"]) == ([4, 8], [3, 4.5])
+    np.testing.assert_equal(curves.history["loss/validation"], [np.nan, 6, np.nan, 6])
+    with pytest.warns(UserWarning, match="validation data"):
+        fit_losses(model, [1], EWAPlot("val_loss"))
     with pytest.raises(ValueError, match="one of 'loss'"):
-        watch([1, 2], EWAPlot("val_loss"), batch_size=1)
+        fit_losses(model, [1], EWAPlot("val_lost"))
+
+
+def test_steps_go_on_after_an_interrupt_a_stream_and_a_new_optimizer():
+    model, plot, curves = fixed_model(), EWAPlot(), CurvesPlot()
+    with pytest.raises(KeyboardInterrupt):
+        fit_losses(model, [1, 2, 9], plot, curves, at_step(2, interrupt))
+    stream = ((np.zeros((1, 1), "float32"), np.float32([loss])) for loss in (3, 4))
+    fit(model, stream, steps_per_epoch=2, callbacks=[plot, curves])
+    model.compile("sgd", "mae")
+    fit_losses(model, [5], plot, curves)
+    assert plot.history["step"] == plot.history["value"] == [1, 2, 3, 4, 5]
+    assert (curves.history["epoch"], curves.history["step"]) == ([1, 2], [4, 5])
 
 
 @pytest.mark.parametrize(
@@ -85,20 +101,16 @@ def test_a_name_that_is_not_logged_by_batch():
     ],
 )
 def test_momentum_under_a_constant_gradient(optimizer, velocity, terminal):
-    model, plot = fixed_model(optimizer), MomentumPlot(every=1)
-    fit(model, np.full((2, 1), 2.0), np.full(2, -1000.0), batch_size=1, callbacks=[plot])
+    history = push(optimizer, [[2], [2]])
     found = [
-        plot.history[name][model.layers[0].name]
-        for name in ("velocity", "gradient", "alignment", "terminal_velocity")
+        history[name][1] for name in ("velocity", "gradient", "alignment", "terminal_velocity")
     ]
-    assert plot.history["step"] == [2]
-    assert np.ravel(found) == pytest.approx([velocity, 2, 1, terminal], rel=1e-4)
+    assert history["step"] == [1, 2]
+    assert found == pytest.approx([velocity, 2, 1, terminal], rel=1e-4)
 
 
 def test_a_gradient_that_brakes_is_misaligned():
-    model, plot = fixed_model(keras.optimizers.SGD(0.01, 0.9)), MomentumPlot()
-    fit(model, np.ones((2, 1)), np.array([-9.0, 9.0]), batch_size=1, callbacks=[plot])
-    assert plot.history["alignment"][model.layers[0].name] == pytest.approx([-1])
+    assert push(keras.optimizers.SGD(0.01, 0.9), [[1], [-1]])["alignment"][1] == pytest.approx(-1)
 
 
 @pytest.mark.parametrize(
@@ -106,12 +118,30 @@ def test_a_gradient_that_brakes_is_misaligned():
     [({"gradient_accumulation_steps": 2}, {}), ({}, {"steps_per_execution": 3})],
 )
 def test_momentum_when_steps_and_updates_differ(optimizer, compiling):
-    model, plot = (
-        fixed_model(ff.optimizers.Momentum(**optimizer), **compiling),
-        MomentumPlot(every=1),
-    )
-    fit(model, np.full((6, 1), 2.0), np.full(6, -1000.0), batch_size=1, callbacks=[plot])
-    assert set(np.round(plot.history["gradient"][model.layers[0].name], 4)) == {2}
+    history = push(ff.optimizers.Momentum(**optimizer), [[2]] * 6, **compiling)
+    assert set(np.round(history["gradient"], 4)) == {2}
+
+
+def test_velocity_builds_up_and_settles_for_the_mean_gradient():
+    """A tenth of the 40,000 gradients are constant, and the rest are noise."""
+    gradients = np.random.default_rng(0).normal(size=(120, 40_000))
+    gradients[:, :4000] = 1
+    plot = MomentumPlot()
+    history = push(ff.optimizers.Momentum(0.01, 0.8), gradients, plot)
+    steps = history["step"]
+    assert (steps[:20], steps[-1]) == (list(range(1, 21)), 120)
+    assert len(steps) < 32
+    velocity = [np.linalg.norm(0.8 ** np.arange(t)[::-1] @ gradients[:t]) for t in steps]
+    terminal = [5 * np.linalg.norm(gradients[max(t - 9, 0) : t].mean(axis=0)) for t in steps]
+    # They are measured on a sample of the weights.
+    assert history["velocity"] == pytest.approx(velocity, rel=0.02)
+    assert history["terminal_velocity"] == pytest.approx(terminal, rel=0.02)
+    assert history["velocity"][-1] == pytest.approx(history["terminal_velocity"][-1], rel=0.02)
+    build_up, _, steadiness, _ = plot.figure().axes
+    assert "1/(1−β) = 5 steps" in build_up.get_title()
+    assert build_up.lines[0].get_ydata()[0] == pytest.approx(1 - 0.8)
+    noisy, *_, steady = [bar.get_height() for bar in steadiness.patches]
+    assert noisy < 0.2 < 0.9 < steady < 1
 
 
 @pytest.mark.parametrize("name", ["sgd", "rmsprop"])
@@ -120,22 +150,87 @@ def test_an_optimizer_without_momentum(name):
         fit(fixed_model(name), np.ones((2, 1)), np.ones(2), callbacks=[MomentumPlot()])
 
 
-def test_entropy_plot_reports_the_probe():
+def test_watch_leaves_out_what_does_not_suit_a_model(tmp_path):
+    fit_losses(fixed_model(), [1, 3], *ff.callbacks.watch(X, Y, folder=tmp_path))
+    assert {path.name for path in tmp_path.iterdir()} == {"curves.png", "loss.png", "logs"}
+    assert logged(tmp_path / "logs", "loss/training") == [(2, 2)]
+
+
+def test_entropy_plot_reports_the_probe_and_the_last_state():
     model, plot = classifier(voters=[0, 2]), EntropyPlot(X, Y, every=2)
-    fit(model, X, Y, epochs=4, callbacks=[plot])
+    fit(model, X, Y, epochs=5, callbacks=[plot])
     goodness = model.predict_goodness(X)
     positives = goodness[np.arange(64), :, Y]
     expected = (positives * np.log(positives / positives.mean(axis=0))).mean(axis=0)
-    assert (plot.history["epoch"], plot.history["step"]) == ([2, 4], [4, 8])
+    assert (plot.history["epoch"], plot.history["step"]) == ([2, 4, 5], [4, 8, 10])
     assert plot.history["entropy_positive"][-1][:3] == pytest.approx(expected, rel=1e-3)
     own = (goodness.argmax(axis=2) == Y[:, None]).mean(axis=0)
     assert plot.history["accuracy"][-1] == pytest.approx([*own, accuracy(model, X, Y)])
+    with pytest.raises(KeyboardInterrupt):
+        fit(model, X, Y, callbacks=[plot, at_step(1, interrupt)])
+    plot.finish()
+    assert (plot.history["epoch"][-1], plot.history["step"][-1]) == (5.5, 11)
 
 
-def test_a_probe_from_sorted_arrays_or_batches():
+def test_two_models_stay_apart_and_share_names_and_colours(tmp_path):
+    plots, tags, colours = ff.callbacks.watch(X, Y, log_dir=tmp_path), [], {}
+    for widths, folder in [((8, 8), tmp_path), ((8,), tmp_path / "run_2")]:
+        model = classifier(lambda w=widths: dense(*w), compiling={"metrics": ["accuracy"]})
+        own = EWAPlot(f"{model.ff_layers[0].name}_loss", log_dir=tmp_path)
+        logs = fit(model, X, Y, epochs=2, validation_data=(X, Y), callbacks=[*plots, own])
+        assert [plot.history["step"] for plot in plots] == [[2, 4], *[[1, 2, 3, 4]] * 2, [2, 4]]
+        expected = {
+            "accuracy/training": logs["accuracy"],
+            "accuracy/validation": logs["val_accuracy"],
+            "loss_by_layer/layer 1": logs[own.monitor],
+            "loss_by_layer_validation/layer 1": logs[f"val_{own.monitor}"],
+            "learning_rate/effective": 0.01 / np.sqrt(1 + np.array([2, 4]) / 20),
+            "probe_accuracy/vote": logs["val_accuracy"],
+        }
+        for tag, values in expected.items():
+            np.testing.assert_allclose(logged(folder, tag), np.c_[[2, 4], values], rtol=1e-5)
+        tags.append(read(folder).Tags())
+        for ax in (ax for plot in plots for ax in plot.figure().axes):
+            assert ax.get_title()
+            for line in ax.lines:
+                colours.setdefault(line.get_label(), set()).add(line.get_color())
+    deep, shallow = (set(found["scalars"]) for found in tags)
+    assert shallow == {tag for tag in deep if "layer 2" not in tag} != deep
+    assert max(deep) < min(tags[0]["images"] + tags[0]["tensors"])
+    assert len(colours["layer 1"]) == len(colours["layer 2"]) == 1
+    assert colours["layer 1"] != colours["layer 2"]
+
+
+class OnADevice:
+    """Behaves as a PyTorch tensor on a GPU does."""
+
+    def __init__(self, array):
+        self.shape, self.cpu, self.detach = array.shape, lambda: array, lambda: self
+
+    def __array__(self, *_, **__):
+        raise TypeError("can't convert cuda:0 device type tensor to numpy")
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, OnADevice])
+def test_a_probe_from_batches(wrap):
+    plot = EntropyPlot(([wrap(X[i : i + 5]), wrap(Y[i : i + 5])] for i in (0, 5, 10)), None, 8)
+    assert_same([plot.x, plot.y], [X[:8], Y[:8]])
+    assert_same(EntropyPlot(wrap(X), wrap(Y)).x, X)
+
+
+def test_a_probe_from_other_forms_of_data():
     assert set(EntropyPlot(X, np.sort(Y), max_samples=8).y) == {0, 1, 2}
-    batches = ((X[i : i + 5], Y[i : i + 5]) for i in range(0, 60, 5))
-    assert_same(EntropyPlot(batches, max_samples=8).x, X[:8])
+    ends, named = X[[0, -1]], {"a": X, "b": 2 * X}
+    assert_same(EntropyPlot(named, Y, 2).x["b"], 2 * ends)
+    assert_same(EntropyPlot([X, 2 * X], Y, 2).x[1], 2 * ends)
+    assert_same(EntropyPlot(iter([(named, Y)]), None, 2).x["b"], 2 * X[:2])
+    assert_same(EntropyPlot(zip(X, Y, strict=True), None, 2).x, X[:2])
+    for x, y in [(list(X), Y), (X.tolist(), list(Y)), ((X, Y), None)]:
+        assert_same(EntropyPlot(x, y, 2).x, ends)
+    assert list(EntropyPlot(pd.DataFrame(X, columns=list("abcdef")), Y).x) == list("abcdef")
+    for x, y in [(X, Y[1:]), (X[:0], Y[:0]), (iter([]), None)]:
+        with pytest.raises(ValueError, match="The probe"):
+            EntropyPlot(x, y)
 
 
 @pytest.mark.parametrize(
@@ -161,9 +256,4 @@ def test_callbacks_leave_training_unchanged(schedule, tmp_path):
         history = fit(model, X, Y, epochs=3, batch_size=24, shuffle=True, callbacks=list(callbacks))
         return [*map(to_numpy, model.variables), history["loss"]]
 
-    plots = (
-        EWAPlot(log_dir=tmp_path),
-        MomentumPlot(every=1, log_dir=tmp_path),
-        EntropyPlot(X, Y, log_dir=tmp_path),
-    )
-    assert_same(weights(*plots), weights())
+    assert_same(weights(*ff.callbacks.watch(X, Y, log_dir=tmp_path)), weights())

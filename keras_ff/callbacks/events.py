@@ -1,7 +1,5 @@
-"""Writes TensorBoard event files, on any backend."""
+"""Turns a callback's numbers and pictures into TensorBoard's events, on any backend."""
 
-import os
-import weakref
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,41 +10,27 @@ from keras_ff.callbacks.event_file import EventFile
 
 
 class EventWriter:
-    """One event file in `log_dir`, closed when the last user lets go of it."""
+    """One callback's access to an event file.
 
-    def __init__(self, log_dir: str | os.PathLike[str]) -> None:
-        self._key, self._file = os.fspath(log_dir), EventFile(log_dir)
-        self.users = 0
+    `suffix` ends each tag, and keeps two callbacks of one kind apart. TensorBoard sorts by tag,
+    so a leading `~` puts histograms and images after all scalars.
+    """
 
-    def release(self) -> None:
-        self.users -= 1
-        if not self.users:
-            _OPEN.pop(self._key)
-            self._file.close()
+    def __init__(self, file: EventFile, suffix: str) -> None:
+        self.file, self._suffix = file, suffix
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
-        entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
-        self._add(step, Summary(value=entries))
+        summary = Summary()
+        for tag, value in values.items():
+            summary.value.add(tag=tag + self._suffix, simple_value=value)
+        self.file.add(step=step, summary=summary)
 
     def histogram(self, step: int, tag: str, values: np.ndarray) -> None:
         # With TensorFlow loaded, TensorBoard makes TensorFlow's twin of `Summary`.
-        self._add(step, Summary.FromString(histogram_pb(tag, values).SerializeToString()))
+        twin = histogram_pb(f"~{tag}{self._suffix}", values)
+        self.file.add(step=step, summary=Summary.FromString(twin.SerializeToString()))
 
     def image(self, step: int, tag: str, png: bytes, width: int, height: int) -> None:
         image = Summary.Image(width=width, height=height, encoded_image_string=png)
-        self._add(step, Summary(value=[Summary.Value(tag=tag, image=image)]))
-
-    def _add(self, step: int, summary: Summary) -> None:
-        self._file.add(step=step, summary=summary)
-
-
-_OPEN: weakref.WeakValueDictionary[str, EventWriter] = weakref.WeakValueDictionary()
-
-
-def writer_for(log_dir: str | os.PathLike[str]) -> EventWriter:
-    """The one writer of a folder: TensorBoard may follow only its newest file."""
-    key = os.fspath(log_dir)
-    writer = _OPEN.get(key)
-    _OPEN[key] = writer = writer or EventWriter(key)
-    writer.users += 1
-    return writer
+        value = Summary.Value(tag=f"~figures/{tag}{self._suffix}", image=image)
+        self.file.add(step=step, summary=Summary(value=[value]))

@@ -1,34 +1,38 @@
-"""A logged value by batch, with its exponentially weighted averages."""
+"""A logged value, with its exponentially weighted averages."""
 
+import time
+import warnings
 from array import array
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import keras
 import numpy as np
 
 from keras_ff import ewa, measures, plots
 from keras_ff.backend import Logs
+from keras_ff.callbacks import names
 from keras_ff.callbacks.batch_values import BatchValues
 from keras_ff.callbacks.live_plot import LivePlot
-from keras_ff.utils.arguments import check_beta
+from keras_ff.plots import style
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_PENDING = 1000
+# Reading the values waits for the device, so they are read together.
+_SECONDS_BETWEEN_READINGS = 2
 
 
 class EWAPlot(LivePlot):
-    """Plots each batch's own value of a logged quantity, with its averages. For any Keras model.
+    """Plots each batch's own value of a logged quantity, and its exponentially weighted averages.
 
-    Keras logs running means, so losses of 1, 3 and 8 arrive as 1, 2 and 4. This plots 1, 3 and 8.
-    Under `steps_per_execution=k` a point is the mean of k batches, the legend says so, and β still
-    counts by batch.
+    It suits any Keras model. Keras logs running means, so losses of 1, 3 and 8 arrive as 1, 2
+    and 4. This callback plots 1, 3 and 8. Under `steps_per_execution=k` a point is the mean of k
+    batches, the legend says so, and β still counts by batch.
 
     Args:
-        monitor: A name from the batch logs.
-        beta: One β or several.
+        monitor: A name from the logs. A validation value such as `"val_accuracy"` has one point
+            per validation.
+        beta: The share of the average that each step keeps, or a list of several such shares.
         **kwargs: `path`, `log_dir` and `refresh`, as for `LivePlot`.
 
     Attributes:
@@ -40,16 +44,15 @@ class EWAPlot(LivePlot):
         self, monitor: str = "loss", beta: float | Sequence[float] = 0.9, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.monitor = monitor
-        self.betas = [check_beta(each) for each in np.ravel(beta).tolist()]
-        # Buffers that NumPy reads without a Python loop, however long the run.
-        self._steps, self._values = array("q"), array("d")
-        self._steps_per_call = 1
-        self._batches: BatchValues | None = None
+        self.monitor = self._name = monitor
+        self.betas = plots.averages.check_betas(beta)
+        self._steps_per_value = 1
+        self._by_epoch = False
+        self.reset()
 
-    def set_model(self, model: keras.Model) -> None:
-        super().set_model(model)
-        self._batches = BatchValues(model, self.monitor)
+    @property
+    def _title(self) -> str:
+        return f"EWAPlot of {self._name}"
 
     @property
     def history(self) -> dict[str, list[float]]:
@@ -57,41 +60,77 @@ class EWAPlot(LivePlot):
         columns = {"step": self._steps, "value": self._values, **self._averages()}
         return {name: column.tolist() for name, column in columns.items()}
 
+    def reset(self) -> None:
+        # Buffers that NumPy reads without a Python loop, however long the run.
+        self._steps, self._values = array("q"), array("d")
+        self._batches: BatchValues | None = None
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        key = self.monitor.removeprefix("val_")
+        if layer := names.layer_losses(self.model).get(key):
+            self._name = self.monitor.replace(key, f"loss of {layer}")
+        super().on_train_begin(logs)
+
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         super().on_epoch_begin(epoch, logs)
-        assert self._batches is not None
-        self._batches.start_epoch()
+        self._batches = BatchValues(self.model, self.monitor)
+        self._next_reading = time.monotonic() + _SECONDS_BETWEEN_READINGS
 
-    def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
-        assert self._batches is not None
-        if len(self._batches) >= _MOST_PENDING:
+    def _after_step(self, step: int, logs: Logs, state: Any) -> None:
+        super()._after_step(step, logs, state)
+        if self._batches is None:
+            return
+        self._by_epoch = self.monitor not in logs
+        self._steps_per_value = 1 if self._by_epoch else self._steps_per_call
+        if not self._by_epoch:
+            self._batches.record(step, logs, state)
+        elif self.monitor.removeprefix("val_") not in logs:
+            raise ValueError(
+                f"`monitor` must be one of {', '.join(map(repr, logs))}, or one of those after "
+                f"'val_'. Received: monitor={self.monitor!r}"
+            )
+        if time.monotonic() >= self._next_reading:
             self._collect()
-        super().on_train_batch_begin(batch, logs)
-        self._batches.watch(self.step)
+            self._next_reading = time.monotonic() + _SECONDS_BETWEEN_READINGS
 
-    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+    def measure(self, logs: Logs) -> None:
+        if self._by_epoch and self.monitor in logs:
+            self._append([(self.step, float(logs[self.monitor]))])
         self._collect()
-        super().on_epoch_end(epoch, logs)
+
+    def _measure_last(self) -> None:
+        self._collect()
+        self._batches = None
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        super().on_train_end(logs)
+        if self._by_epoch and not self._steps:
+            warnings.warn(
+                f"{self.monitor!r} was never logged. Give `fit` some validation data.", stacklevel=1
+            )
 
     def _collect(self) -> None:
+        if self._batches is not None:
+            self._append(self._batches.take())
+
+    def _append(self, points: list[tuple[int, float]]) -> None:
         known = len(self._steps)
-        for step, value in self._batches.take() if self._batches is not None else ():
-            self._steps.append(step)
-            self._values.append(value)
-        if self.events is not None and len(self._steps) > known:
+        self._steps.extend(step for step, _ in points)
+        self._values.extend(value for _, value in points)
+        if self.events is not None and points:
             # Older values weigh less than rounding, so the cost does not grow with the run.
             start = max(0, known - ewa.terms_for(1 - 1e-12, max(self.betas)))
             columns = {"value": self._values[start:], **self._averages(start)}
-            for row in range(known, len(self._steps)):
-                scalars = {f"ewa_{self.monitor}/{k}": v[row - start] for k, v in columns.items()}
-                self.events.scalars(self._steps[row], scalars)
+            for row, (step, _) in enumerate(points, known - start):
+                scalars = {f"ewa_{self._name}/{kind}": v[row] for kind, v in columns.items()}
+                self.events.scalars(step, scalars)
 
     def _averages(self, start: int = 0) -> dict[str, Any]:
         values = self._values[start:]
         return {
             f"{kind}_{beta:g}": average
             for beta in self.betas
-            for kind, average in measures.averages(values, beta**self._steps_per_call).items()
+            for kind, average in measures.averages(values, beta**self._steps_per_value).items()
         }
 
     def has_data(self) -> bool:
@@ -99,12 +138,12 @@ class EWAPlot(LivePlot):
         return bool(self._steps)
 
     def draw(self, figure: "Figure") -> None:
-        ax = figure.subplots(gridspec_kw={"left": 0.1, "right": 0.98, "top": 0.96, "bottom": 0.13})
         plots.ewa(
             np.array(self._values),
             self.betas,
             np.array(self._steps),
-            self.monitor,
-            self._steps_per_call,
-            ax=ax,
+            self._name,
+            self._steps_per_value,
+            style.grid(figure, [1])[0],
+            each="validation" if self._by_epoch else "step",
         )

@@ -1,108 +1,187 @@
-"""Each layer's velocity beside the gradient that drives it."""
+"""Each layer's velocity beside the terminal velocity that its gradients predict."""
 
-from typing import TYPE_CHECKING, Any
+import collections
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import keras
+import numpy as np
 
-from keras_ff import plots
+from keras_ff import ewa, plots
+from keras_ff.arguments import check_count
 from keras_ff.backend import Logs
-from keras_ff.callbacks import velocities
+from keras_ff.callbacks import runs, velocities
 from keras_ff.callbacks.live_plot import LivePlot
-from keras_ff.utils.arguments import check_count
+from keras_ff.plots import style
+from keras_ff.plots.velocity import BUILD_UP_WINDOWS, STEADINESS_GROUPS
+from keras_ff.tensors import to_numpy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LONGEST_GAP = 200
+_LONGEST_WINDOW = 100
+
+
+class _Reading(NamedTuple):
+    law: velocities.Law
+    updates: int
+    velocity: np.ndarray
 
 
 class MomentumPlot(LivePlot):
-    """Plots each layer's velocity, gradient, their alignment and the terminal velocity.
+    """Plots how each layer's velocity builds up, and where it settles.
 
-    For any Keras model under an optimizer from `keras_ff.optimizers`, SGD with momentum, or Adam
-    and its kin. The gradient is worked out from how one step changed the velocity, so it is the
-    one that the optimizer saw, and costs no pass. Sizes are Euclidean lengths. The alignment is
-    the cosine between the gradient and the velocity that it met: 1 if it pushes on, −1 if it
-    brakes. The terminal velocity is where the velocity would settle if that gradient stayed.
+    It suits any Keras model under an optimizer from `keras_ff.optimizers`, SGD with momentum, or
+    Adam and its kin. The velocity is the optimizer's running total or average of the gradients.
+    The terminal velocity is where it would settle if the plain mean of the last `2/(1−β) − 1`
+    gradients stayed. Each gradient is worked out from how a step changed the velocity, so it is
+    the one that the optimizer saw, and costs no pass. A model of over 32,768 weights is measured
+    on a fixed random sample of about that many.
 
     Args:
-        every: Batches between measurements. By default half an epoch, and at most 200.
+        every: The number of batches between measurements. By default every batch is measured
+            while the velocity builds up, and then the gap grows to half an epoch or 200 batches.
         **kwargs: `path`, `log_dir` and `refresh`, as for `LivePlot`.
 
     Attributes:
-        history: A list under `"step"`, and lists by layer name under `"velocity"`, `"gradient"`,
-            `"alignment"` and `"terminal_velocity"`.
+        history: Lists under `"step"`, `"updates"` (the optimizer's own count) and `"beta"`. Under
+            `"velocity"`, `"terminal_velocity"`, `"gradient"` and `"alignment"` there is one list
+            per layer, by names such as `"layer 1"`. `"steadiness"` holds the sums behind the
+            figure's bars.
     """
 
-    size = (12.0, 3.8)
+    size = (12.0, 7.0)
 
     def __init__(self, every: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.every = None if every is None else check_count("every", every)
-        self.history: dict[str, Any] = {"step": []}
+        self.reset()
 
-    @property
-    def _optimizer(self) -> keras.optimizers.Optimizer:
-        # Through `self.model` each time, which brings JAX's state up to date.
-        optimizer = self.model.optimizer
-        return getattr(optimizer, "inner_optimizer", optimizer)
+    def objection(self) -> str | None:
+        optimizer = runs.inner_optimizer(self.model)
+        if velocities.law_of(optimizer) is not None:
+            return None
+        return (
+            f"This {type(optimizer).__name__} optimizer keeps no momentum of the gradient to plot. "
+            "Use `keras.optimizers.SGD(momentum=0.9)`, Adam or an optimizer from "
+            "`keras_ff.optimizers`, or leave out `MomentumPlot`."
+        )
+
+    def reset(self) -> None:
+        self.history: dict[str, Any] = {"step": [], "updates": [], "beta": []}
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
-        velocities.law_of(self._optimizer)
         super().on_train_begin(logs)
-        half_epoch = (self.params.get("steps") or 2 * _LONGEST_GAP) // 2
-        self._gap = self.every or min(max(half_epoch, 1), _LONGEST_GAP)
-        self._next_step = 1
-        self._before: Any = None
+        self._sample: velocities.Sample | None = None
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        super().on_epoch_begin(epoch, logs)
+        self._before: _Reading | None = None
+        epochs_left = (self.params.get("epochs") or math.inf) - epoch
+        self._last_step = self.step + epochs_left * (self.params.get("steps") or math.inf)
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
-        self._finish_measurement()
-        if self.step >= self._next_step and (optimizer := self._optimizer).built:
-            self._before = velocities.law_of(optimizer), velocities.read(optimizer), self._updates()
-            self._next_step = self.step + self._gap
+        if batch == 0 and not self._idle:
+            self._follow_optimizer()
+        if self._sample is not None:
+            # The mean gradient needs every step that leads up to a measurement.
+            needed = self.step >= self._next_step - self._lead
+            now = self._read(self._sample) if needed or self._before else None
+            # That reading may have completed a measurement, and set the next one.
+            self._before = now if self.step >= self._next_step - self._lead else None
+            if self._before is None:
+                self._gradients.clear()
         super().on_train_batch_begin(batch, logs)
 
-    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        self._finish_measurement()
-        super().on_epoch_end(epoch, logs)
+    def measure(self, logs: Logs) -> None:
+        if self._sample is not None and self._before is not None:
+            self._read(self._sample)
 
-    def _updates(self) -> int:
-        return int(keras.ops.convert_to_numpy(self._optimizer.iterations))
+    def _follow_optimizer(self) -> None:
+        """Starts over when the optimizer does, as it may in any epoch under `Layerwise`."""
+        optimizer = runs.inner_optimizer(self.model)
+        variables = [id(variable) for variable in velocities.optimized_variables(self.model)]
+        same = self._sample is not None and variables == list(map(id, self._sample.variables))
+        if not variables or (same and to_numpy(optimizer.iterations)):
+            return
+        self._sample, law = velocities.Sample(self.model), velocities.law_of(optimizer)
+        assert law is not None
+        self._window = min(ewa.window(0.9 if math.isnan(law.beta) else law.beta), _LONGEST_WINDOW)
+        # A plain mean of `2·window − 1` gradients is as old, and as noisy, as the velocity.
+        batches = optimizer.gradient_accumulation_steps or 1
+        self._lead = round(2 * self._window - 1) * batches
+        calls = math.ceil(self._lead / max(batches, self._steps_per_call))
+        self._gradients: collections.deque[np.ndarray] = collections.deque(maxlen=calls)
+        self._next_step: float = self.step + 1
 
-    def _finish_measurement(self) -> None:
-        if self._before is None:
-            return
-        (law, before, updates), self._before = self._before, None
-        updates = self._updates() - updates
-        if updates == 0:
-            # The step only accumulated its gradient, or overflowed: try the next one.
-            self._next_step = self.step
-            return
-        after = velocities.read(self._optimizer)
-        self.history["step"].append(self.step)
-        for layer, own in _positions_by_layer(self.model).items():
-            found = velocities.compare(
-                law, [before[i] for i in own], [after[i] for i in own], updates
-            )
-            for quantity, value in found.items():
-                column = self.history.setdefault(quantity, {}).setdefault(layer, [])
-                # A layer that was frozen in an earlier run has no values for it.
-                column += [float("nan")] * (len(self.history["step"]) - 1 - len(column)) + [value]
+    def _read(self, sample: velocities.Sample) -> _Reading:
+        """Reads the optimizer, and accounts for the step since the last reading."""
+        optimizer = runs.inner_optimizer(self.model)
+        law, before = velocities.law_of(optimizer), self._before
+        assert law is not None
+        now = _Reading(law, int(to_numpy(optimizer.iterations)), sample.read(optimizer))
+        # A step that only accumulated its gradient, or overflowed, leaves no trace.
+        if before is not None and (updates := now.updates - before.updates) > 0:
+            with np.errstate(all="ignore"):
+                gradient = before.law.gradient(before.velocity, now.velocity, updates)
+                self._gradients.append(gradient.astype("float32"))
+                if self.step >= self._next_step:
+                    self._record(sample, before, now, gradient)
+                    self._next_step = min(self.step + self._gap(now.updates), self._last_step)
+        return now
+
+    def _gap(self, updates: int) -> int:
+        if self.every or updates < BUILD_UP_WINDOWS * self._window:
+            return self.every or 1
+        half_epoch = (self.params.get("steps") or math.inf) / 2
+        return math.ceil(min(updates / 4, half_epoch, _LONGEST_GAP))
+
+    def _record(
+        self, sample: velocities.Sample, before: _Reading, now: _Reading, gradient: np.ndarray
+    ) -> None:
+        law, mean = before.law, np.mean(self._gradients, axis=0)
+        pull, old = sample.length(gradient), sample.length(before.velocity)
+        found = {
+            "velocity": sample.length(now.velocity),
+            "terminal_velocity": sample.length(law.terminal(mean)),
+            "gradient": pull,
+            "alignment": np.sign(law.gain) * sample.dot(before.velocity, gradient) / (old * pull),
+        }
+        earlier = len(self.history["step"])
+        for name, value in {"step": self.step, "updates": now.updates, "beta": law.beta}.items():
+            self.history[name].append(value)
+        for name, values in found.items():
+            row = dict(zip(sample.layers, values.tolist(), strict=True))
+            columns = self.history.setdefault(name, {})
+            # A layer has no values while it is frozen.
+            for layer in {**columns, **row}:
+                columns.setdefault(layer, [math.nan] * earlier).append(row.get(layer, math.nan))
             if self.events is not None:
-                scalars = {f"momentum_{name}/{layer}": value for name, value in found.items()}
+                scalars = {f"momentum_{name}/{layer}": value for layer, value in row.items()}
                 self.events.scalars(self.step, scalars)
+        if len(self._gradients) == self._gradients.maxlen:
+            self._sort_by_steadiness(law, now.velocity, mean)
+
+    def _sort_by_steadiness(self, law: velocities.Law, velocity: np.ndarray, mean: Any) -> None:
+        """Compares each weight's speed with what it would be if its gradient had never varied."""
+        size = np.sqrt(sum(map(np.square, self._gradients)) / len(self._gradients))
+        full, steadiness = np.abs(law.terminal(size)), np.abs(mean) / size
+        kept = np.isfinite(full + steadiness) & (full > 0)
+        group = np.minimum(steadiness[kept] * STEADINESS_GROUPS, STEADINESS_GROUPS - 1).astype(int)
+        # Gradients shrink in training, so each measurement is put on the same scale.
+        speeds = {
+            "full": full,
+            "measured": np.abs(velocity),
+            "predicted": np.abs(law.terminal(mean)),
+        }
+        found = {name: speed[kept] / full[kept].sum() for name, speed in speeds.items()}
+        sums = self.history.setdefault("steadiness", {})
+        for name, values in {"weights": None, **found}.items():
+            added = np.bincount(group, values, STEADINESS_GROUPS)
+            sums[name] = (added + sums.get(name, 0)).tolist()
 
     def has_data(self) -> bool:
         return bool(self.history["step"])
 
     def draw(self, figure: "Figure") -> None:
-        margins = {"left": 0.07, "right": 0.99, "top": 0.96, "bottom": 0.14, "wspace": 0.3}
-        plots.momentum(self.history, figure.subplots(1, 3, gridspec_kw=margins))
-
-
-def _positions_by_layer(model: keras.Model) -> dict[str, list[int]]:
-    owners = {id(v): layer.name for layer in model.layers for v in layer.trainable_variables}
-    positions: dict[str, list[int]] = {}
-    for position, variable in enumerate(model.trainable_variables):
-        positions.setdefault(owners.get(id(variable), variable.name), []).append(position)
-    return positions
+        plots.momentum(self.history, style.grid(figure, [2, 2]))

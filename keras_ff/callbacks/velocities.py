@@ -1,12 +1,21 @@
 """Reads an optimizer's velocities, and works out the gradient that changed them."""
 
+import math
 from typing import NamedTuple
 
 import keras
 import numpy as np
+from keras import ops
 
+from keras_ff.backend.watching import gather
+from keras_ff.callbacks import names
 from keras_ff.optimizers import DragMomentum, EWAMomentum, Momentum
 from keras_ff.optimizers.momentum import VelocityOptimizer
+from keras_ff.tensors import to_numpy
+
+# A model with more weights than this is followed through a sample of about as many.
+_MOST_WEIGHTS = 2**15
+_LEAST_PER_VARIABLE = 256
 
 _ADAM_FAMILY = (
     keras.optimizers.Adam,
@@ -37,6 +46,8 @@ class DragLaw(NamedTuple):
     dry: bool
     coefficient: float
     gain: float
+    #: These drags forget at no fixed rate.
+    beta: float = math.nan
 
     def gradient(self, before: np.ndarray, after: np.ndarray, updates: int) -> np.ndarray:
         if updates > 1:
@@ -50,10 +61,16 @@ class DragLaw(NamedTuple):
         return np.where(ratio > 1, np.inf, 0 * ratio) if self.dry else np.sqrt(ratio)
 
 
-def law_of(optimizer: keras.optimizers.Optimizer) -> LinearLaw | DragLaw:
-    """How the optimizer's velocity follows the gradient, at its present learning rate."""
-    # With no learning rate there is no force, and so no trace of the gradient.
-    push = -float(keras.ops.convert_to_numpy(optimizer.learning_rate)) or np.nan
+Law = LinearLaw | DragLaw
+
+
+def law_of(optimizer: keras.optimizers.Optimizer | None) -> Law | None:
+    """How the optimizer's velocity follows the gradient now, or `None` if it keeps no velocity."""
+
+    def push() -> float:
+        # With no learning rate there is no force, and so no trace of the gradient.
+        return -float(to_numpy(getattr(optimizer, "learning_rate", 0))) or math.nan
+
     if isinstance(optimizer, EWAMomentum):
         return LinearLaw(optimizer.beta, 1 - optimizer.beta)
     if isinstance(optimizer, _ADAM_FAMILY):
@@ -61,40 +78,53 @@ def law_of(optimizer: keras.optimizers.Optimizer) -> LinearLaw | DragLaw:
     if isinstance(optimizer, Momentum):
         return LinearLaw(optimizer.beta, 1.0)
     if isinstance(optimizer, keras.optimizers.SGD) and 0 < optimizer.momentum < 1:
-        return LinearLaw(optimizer.momentum, push)
+        return LinearLaw(optimizer.momentum, push())
     if isinstance(optimizer, DragMomentum):
         if optimizer.drag == "viscous":
-            return LinearLaw(1 - optimizer.coefficient, push)
-        return DragLaw(optimizer.drag == "dry", optimizer.coefficient, push)
-    raise ValueError(
-        f"This {type(optimizer).__name__} optimizer keeps no momentum of the gradient to plot. Use "
-        "`keras.optimizers.SGD(momentum=0.9)`, Adam or an optimizer from `keras_ff.optimizers`, or "
-        "leave out `MomentumPlot`."
-    )
+            return LinearLaw(1 - optimizer.coefficient, push())
+        return DragLaw(optimizer.drag == "dry", optimizer.coefficient, push())
+    return None
 
 
-def read(optimizer: keras.optimizers.Optimizer) -> list[np.ndarray]:
-    """A flat copy of each trainable variable's velocity."""
-    if isinstance(optimizer, VelocityOptimizer):
-        slots = optimizer.velocities
-    else:
-        slots = [slot for slot in optimizer.variables if slot.name.endswith("_momentum")]
-    return [np.array(slot.numpy()).ravel() for slot in slots]
+def optimized_variables(model: keras.Model) -> list[keras.Variable]:
+    """The variables that have a velocity now, in the order of the optimizer's slots."""
+    variables = getattr(model, "optimized_variables", None) or model.trainable_variables
+    return [variable for variable in variables if not variable.overwrite_with_gradient]
 
 
-def compare(
-    law: LinearLaw | DragLaw, before: list[np.ndarray], after: list[np.ndarray], updates: int
-) -> dict[str, float]:
-    """What happened to the velocities of one layer's weights, as Euclidean lengths."""
+class Sample:
+    """A fixed choice of a model's weights, small enough to read after every step."""
 
-    def dot(first: list[np.ndarray], second: list[np.ndarray]) -> np.floating:
-        # Not BLAS, whose threads would go on spinning while the next steps run.
-        return np.float64(sum(np.einsum("i,i", a, b) for a, b in zip(first, second, strict=True)))
+    def __init__(self, model: keras.Model) -> None:
+        self.variables = optimized_variables(model)
+        sizes = np.array([math.prod(variable.shape) for variable in self.variables])
+        share = min(_MOST_WEIGHTS / sizes.sum(), 1)
+        counts = np.minimum(sizes, np.maximum(sizes * share, _LEAST_PER_VARIABLE)).astype(int)
+        rng = np.random.default_rng(0)
+        self._chosen = [
+            ops.convert_to_tensor(np.sort(rng.choice(size, count, replace=False)))
+            for size, count in zip(sizes, counts, strict=True)
+        ]
+        #: How many of the model's weights each chosen one stands for.
+        self.scale = np.repeat(sizes / counts, counts)
+        owners = names.variable_owners(model)
+        layers = [owners.get(id(variable), "other weights") for variable in self.variables]
+        self.layers = list(dict.fromkeys(layers))
+        self._layer_of = np.repeat([self.layers.index(layer) for layer in layers], counts)
 
-    with np.errstate(all="ignore"):
-        gradient = [law.gradient(a, b, updates) for a, b in zip(before, after, strict=True)]
-        terminal = [law.terminal(part) for part in gradient]
-        old, new, pull, limit = (np.sqrt(dot(v, v)) for v in (before, after, gradient, terminal))
-        alignment = np.sign(law.gain) * dot(before, gradient) / (old * pull)
-    found = {"velocity": new, "gradient": pull, "alignment": alignment, "terminal_velocity": limit}
-    return {name: float(value) for name, value in found.items()}
+    def read(self, optimizer: keras.optimizers.Optimizer) -> np.ndarray:
+        """The velocities of the chosen weights."""
+        if not optimizer.built:
+            return np.zeros(len(self.scale))
+        if isinstance(optimizer, VelocityOptimizer):
+            slots = [slot for slot in optimizer.velocities if slot is not None]
+        else:
+            slots = [slot for slot in optimizer.variables if slot.name.endswith("_momentum")]
+        return gather(slots, self._chosen).astype("float64")
+
+    def dot(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Each layer's dot product, as it would be over all of its weights."""
+        return np.bincount(self._layer_of, first * second * self.scale)
+
+    def length(self, values: np.ndarray) -> np.ndarray:
+        return np.sqrt(self.dot(values, values))

@@ -1,81 +1,92 @@
-"""Figures of how each layer changes in training, from a callback's `history`."""
+"""Figures of how a model changes from epoch to epoch, drawn from a callback's `history`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from keras_ff.plots import style
 
+_KINDS = {"positive": "-", "negative": "--"}
+_TITLES = {"loss_by_layer": "loss of each layer", "learning_rate": "learning rate"}
 
-def momentum(history: Mapping[str, Any], axes: Any = None) -> Any:
-    """Draws a `MomentumPlot.history` on three axes: velocity, gradient and alignment."""
-    axes = style.get_axes(axes, 3)
-    layers = list(history["velocity"])
-    for layer, colour in zip(layers, style.colours(len(layers)), strict=True):
-        for ax, quantity in zip(axes, ("velocity", "gradient", "alignment"), strict=True):
-            label = style.literal(layer) if quantity == "gradient" else None
-            _line(ax, history["step"], history[quantity][layer], "-", colour, label, linewidth=1)
-        _line(
-            axes[0],
-            history["step"],
-            history["terminal_velocity"][layer],
-            "--",
-            colour,
-            linewidth=0.7,
-            alpha=0.5,
-        )
-    _explain_lines(axes[0], solid="measured", dashed="terminal, predicted")
-    for ax in axes[:2]:
-        if any((line.get_ydata() > 0).any() for line in ax.lines):
-            ax.set_yscale("log", nonpositive="mask")
-    axes[2].axhline(0, color="0.8", linewidth=0.8, zorder=0)
-    axes[2].set_ylim(-1.05, 1.05)
-    style.finish(axes[0], "step", "length of the velocity")
-    style.finish(axes[1], "step", "length of the gradient")
-    style.finish(axes[2], "step", "alignment (cosine)", legend=False)
+
+def curve_groups(history: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The series of a `CurvesPlot.history` by what they measure, with the loss first."""
+    groups: dict[str, dict[str, Any]] = {}
+    for name, values in history.items():
+        group, _, part = name.rpartition("/")
+        if group and group != "loss_by_layer_validation":
+            groups.setdefault(group, {})[part] = values
+    return dict(sorted(groups.items(), key=lambda item: (item[0] != "loss", item[0] in _TITLES)))
+
+
+def curves(history: Mapping[str, Any], axes: Any = None) -> Any:
+    """Draws a `CurvesPlot.history`, with one axes for each quantity that was logged."""
+    groups = curve_groups(history)
+    axes = style.get_axes(axes, len(groups))
+    splits = dict(zip(("training", "validation"), style.colours(2), strict=True))
+    for ax, (group, parts) in zip(np.ravel(axes), groups.items(), strict=False):
+        for part in style.few_layers(list(parts)):
+            colour = splits.get(part) or style.layer_colour(part)
+            style.line(ax, history["epoch"], parts[part], "-", colour, part)
+        name = _TITLES.get(group, group)
+        title = style.literal(name[:1].upper() + name[1:])
+        style.finish(ax, "epoch", "", group != "learning_rate", title)
     return axes
 
 
 def entropy(history: Mapping[str, Any], axes: Any = None) -> Any:
-    """Draws an `EntropyPlot.history` on two axes: entropy, and entropy over mean goodness."""
+    """Draws an `EntropyPlot.history` on two axes: the entropy, and the entropy over the mean."""
     axes = style.get_axes(axes, 2)
     for ax, quantity in zip(axes, ("entropy", "relative"), strict=True):
-        for kind, line in (("positive", "-"), ("negative", "--")):
-            whole = "network" if (quantity, kind) == ("entropy", "positive") else None
-            _by_layer(ax, history["epoch"], history[f"{quantity}_{kind}"], line, whole)
-    _explain_lines(axes[1], solid="positives", dashed="negatives")
-    style.finish(axes[0], "epoch", "entropy of goodness, Ent(g)")
-    style.finish(axes[1], "epoch", "Ent(g) / mean of g")
+        for kind, look in _KINDS.items():
+            labelled = (quantity, kind) == ("entropy", "positive")
+            _by_layer(ax, history, f"{quantity}_{kind}", look, "network", labelled)
+    style.explain_lines(axes[1], solid="positives", dashed="negatives")
+    style.finish(axes[0], "epoch", "entropy of goodness, Ent(g)", title="How uneven goodness is")
+    style.finish(axes[1], "epoch", "Ent(g) / mean of g", title="The same, whatever its scale")
+    return axes
+
+
+def entropy_comparison(histories: Mapping[str, Mapping[str, Any]], axes: Any = None) -> Any:
+    """Draws the network's entropy in several runs, side by side and on one scale.
+
+    Args:
+        histories: The `EntropyPlot.history` of each run, by the name to show above it.
+        axes: One matplotlib axes per run.
+    """
+    if not histories or not all(histories.values()):
+        raise ValueError("Pass `{name: plot.history}` for `EntropyPlot`s that have been trained.")
+    axes = style.get_axes(axes, len(histories))
+    panels, highest = np.ravel(axes), 0.0
+    for ax, (name, history) in zip(panels, histories.items(), strict=True):
+        for (kind, look), colour in zip(_KINDS.items(), style.colours(2), strict=True):
+            values = [row[-1] for row in history[f"entropy_{kind}"]]
+            label = f"{kind}s, ending at {values[-1]:.3g}"
+            style.line(ax, history["epoch"], values, look, colour, label, linewidth=2)
+            highest = max(highest, *values)
+        style.finish(ax, "epoch", "entropy of the network's goodness", title=style.literal(name))
+    for ax in panels:
+        ax.set_ylim(0, 1.08 * highest or 1)
     return axes
 
 
 def layer_accuracy(history: Mapping[str, Any], ax: Any = None) -> Any:
-    """Draws each layer's own accuracy beside the vote's, from an `EntropyPlot.history`."""
+    """Draws each layer's own accuracy beside that of the vote, from an `EntropyPlot.history`."""
     ax = style.get_axes(ax)
-    _by_layer(ax, history["epoch"], history["accuracy"], "-", "vote")
-    return style.finish(ax, "epoch", "accuracy")
+    _by_layer(ax, history, "accuracy", "-", "vote", labelled=True)
+    return style.finish(
+        ax, "epoch", "accuracy on the probe", title="Each layer alone, and the vote"
+    )
 
 
-def _by_layer(ax: Any, x: Sequence[int], rows: Sequence[Any], line: str, whole: str | None) -> None:
-    """Rows list each layer and then the whole. Lines are labelled if `whole` names the last."""
-    shown = style.thinned(len(rows))
-    columns = np.transpose([rows[i] for i in shown])
-    labels = [*(f"layer {i}" for i in range(1, len(columns))), whole]
-    colours = [*style.colours(len(columns) - 1), "black"]
-    for column, colour, label in zip(columns, colours, labels, strict=True):
-        _line(ax, [x[i] for i in shown], column, line, colour, label if whole else None)
-
-
-def _line(
-    ax: Any, x: Sequence[int], y: Any, line: str, colour: Any, label: str | None = None, **look: Any
+def _by_layer(
+    ax: Any, history: Mapping[str, Any], key: str, look: str, whole: str, labelled: bool
 ) -> None:
-    shown = style.thinned(len(y))
-    points = np.array([(x[i], y[i]) for i in shown])
-    ax.plot(*points.T, line, color=colour, label=label, marker="." if len(y) < 5 else None, **look)
-    style.whole_ticks(ax)
-
-
-def _explain_lines(ax: Any, solid: str, dashed: str) -> None:
-    ax.plot([], [], "-", color="0.4", label=solid)
-    ax.plot([], [], "--", color="0.4", label=dashed)
+    *layers, last = np.transpose(history[key])
+    columns = {style.layer_name(index): column for index, column in enumerate(layers)}
+    columns = {name: columns[name] for name in style.few_layers(list(columns))} | {whole: last}
+    for name, column in columns.items():
+        label = name if labelled else None
+        style.line(ax, history["epoch"], column, look, style.layer_colour(name), label)

@@ -1,4 +1,4 @@
-"""Figures of one sweep of `predict_goodness`."""
+"""Figures of the output of `predict_goodness`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,26 +10,50 @@ from keras_ff.entropy import split_goodness
 from keras_ff.plots import style
 
 
-def goodness_histogram(goodness: Any, labels: Any, layer: int | None = None, ax: Any = None) -> Any:
-    """Draws the goodness of true labels against that of wrong ones.
+def goodness_histogram(
+    goodness: Any,
+    labels: Any,
+    layer: int | None = None,
+    ax: Any = None,
+    minimize_goodness: bool = False,
+    lead: bool = True,
+) -> Any:
+    """Draws the goodness of true labels (positives) against that of wrong ones (negatives).
+
+    Some samples excite a layer more than others under any label, so raw goodness overlaps even
+    when the layer is always right. Each label is therefore drawn at its lead over the best other
+    label of the same sample: whatever lies to the right of zero wins.
 
     Args:
         goodness: The output of `predict_goodness`.
         labels: The true labels.
-        layer: The position of an FF layer. By default, the sum of all.
+        layer: The position of a layer, from 0. By default the sum of all layers is drawn.
+        ax: The matplotlib axes to draw on.
+        minimize_goodness: Whether the lowest goodness wins.
+        lead: Pass `False` to draw the raw goodness, which is what a threshold acts on.
     """
     ax, kinds = style.get_axes(ax), split_goodness(goodness, labels)
-    values = {
-        f"{kind}s": (kinds[kind].sum(axis=1) if layer is None else kinds[kind][:, layer]).ravel()
-        for kind in ("positive", "negative")
-    }
-    edges = np.histogram_bin_edges(np.concatenate(list(values.values())), 40)
-    for (label, part), colour in zip(values.items(), style.colours(2), strict=True):
-        shares = np.histogram(part, edges)[0] / len(part)
-        ax.stairs(shares, edges, fill=True, alpha=0.6, color=colour, label=label)
-    depth = kinds["positive"].shape[1]
-    which = "all layers" if layer is None else f"layer {layer % depth + 1}"
-    return style.finish(ax, f"goodness of {which}", "share")
+    values = np.concatenate([kinds["positive"], kinds["negative"]], axis=2)
+    name = "all layers" if layer is None else style.layer_name(range(values.shape[1])[layer])
+    values = values.sum(axis=1) if layer is None else values[:, layer]
+    scores = -values if minimize_goodness else values
+    second, best = np.sort(scores, axis=1)[:, -2:, None].transpose(1, 0, 2)
+    leads = scores - np.where(scores == best, second, best)
+    if lead:
+        values = leads
+        ax.axvline(0, color="black", linewidth=0.8)
+    edges = np.histogram_bin_edges(values, 40)
+    if lead:
+        # With zero on an edge, no bar holds both winners and losers.
+        width = edges[1] - edges[0]
+        edges = width * np.arange(edges[0] // width, edges[-1] // width + 2)
+    parts = {"positives": values[:, :1], "negatives": values[:, 1:]}
+    for (label, part), colour in zip(parts.items(), (style.layer_colour(name), "0.6"), strict=True):
+        shares = np.histogram(part, edges)[0] / part.size
+        ax.stairs(shares, edges, fill=True, alpha=0.65, color=colour, label=label)
+    title = f"{name.capitalize()}: positives win {(leads[:, 0] > 0).mean():.0%}"
+    x_label = "lead in goodness over the best rival" if lead else "goodness"
+    return style.finish(ax, x_label, "share", title=title)
 
 
 def layer_subsets(
@@ -51,4 +75,5 @@ def subset_errors(errors: Mapping[str, Mapping[str, float]], ax: Any = None) -> 
         ax.bar_label(bars, fmt="%.1f", fontsize="x-small")
     ax.set_xticks(range(len(subsets)), subsets, rotation=45 if len(subsets) > 8 else 0)
     ax.margins(y=0.2)
-    return style.finish(ax, "voting layers", "error, %", legend=any(errors))
+    title = "The error when only some layers vote"
+    return style.finish(ax, "voting layers", "error, %", any(errors), title)

@@ -1,0 +1,72 @@
+"""The loss, the metrics, each layer's loss and the learning rate, by epoch."""
+
+import math
+import numbers
+from typing import TYPE_CHECKING, Any
+
+from keras_ff import plots
+from keras_ff.backend import Logs
+from keras_ff.callbacks import names, runs
+from keras_ff.callbacks.live_plot import LivePlot
+from keras_ff.optimizers import DecayingAdam
+from keras_ff.plots import style
+from keras_ff.tensors import to_numpy
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_COLUMNS = 4
+
+
+class CurvesPlot(LivePlot):
+    """Plots what `fit` logs after each epoch, for training and for validation.
+
+    It suits any Keras model. It also records the learning rate that the optimizer really uses,
+    after any schedule or decay.
+
+    Args:
+        **kwargs: `path`, `log_dir` and `refresh`, as for `LivePlot`.
+
+    Attributes:
+        history: Lists with one entry per epoch, under `"epoch"`, `"step"` and names such as
+            `"accuracy/validation"`, `"loss_by_layer/layer 1"` and `"learning_rate/effective"`.
+            An epoch that did not log a value has NaN.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.reset()
+
+    def reset(self) -> None:
+        self.history: dict[str, list[float]] = {"epoch": [], "step": []}
+
+    def measure(self, logs: Logs) -> None:
+        layers, found = names.layer_losses(self.model), {}
+        for key, value in logs.items():
+            name, held_out = key.removeprefix("val_"), key.startswith("val_")
+            if not isinstance(value, numbers.Real) or key == "learning_rate":
+                continue
+            if name in layers:
+                found[f"loss_by_layer{'_validation' * held_out}/{layers[name]}"] = float(value)
+            else:
+                found[f"{name}/{'validation' if held_out else 'training'}"] = float(value)
+        if (optimizer := runs.inner_optimizer(self.model)) is not None:
+            rate = optimizer.learning_rate
+            rate = optimizer.decayed(rate) if isinstance(optimizer, DecayingAdam) else rate
+            found["learning_rate/effective"] = float(to_numpy(rate))
+        row, earlier = {"epoch": self.epoch, "step": self.step, **found}, len(self.history["step"])
+        for name in {**self.history, **row}:
+            self.history.setdefault(name, [math.nan] * earlier).append(row.get(name, math.nan))
+        if self.events is not None:
+            self.events.scalars(self.step, found)
+
+    def has_data(self) -> bool:
+        return bool(self.history["step"])
+
+    def draw(self, figure: "Figure") -> None:
+        count = len(plots.histories.curve_groups(self.history))
+        rows = math.ceil(count / _MOST_COLUMNS)
+        columns = math.ceil(count / rows)
+        figure.set_size_inches(min(4 * columns, 13), 3.3 * rows)
+        axes = style.grid(figure, [min(columns, count - row * columns) for row in range(rows)])
+        plots.curves(self.history, axes)
