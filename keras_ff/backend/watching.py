@@ -11,17 +11,12 @@ from keras import ops
 
 from keras_ff.backend.common import NAME, Logs, Tensor
 
-
-def _gather(arrays: list[Tensor], positions: list[Tensor]) -> Tensor:
-    parts = zip(arrays, positions, strict=True)
-    return ops.concatenate([ops.take(ops.reshape(array, (-1,)), at) for array, at in parts])
-
-
-if NAME == "jax":
+if NAME == "tensorflow":
+    import tensorflow as tf
+elif NAME == "jax":
     import jax
 
     _jax_copy = jax.jit(lambda arrays: [array.copy() for array in arrays])
-    _gather = jax.jit(_gather)
 
 
 def after_next_step(model: keras.Model, listener: Callable[[Logs, Any], None]) -> None:
@@ -50,12 +45,35 @@ def copy_metric_state(
         return _jax_copy([state[-1][position] for position in positions])
     if NAME == "torch":
         return [variable.value.detach().clone() for variable in variables]
-    return [variable.value.read_value() for variable in variables]
+    return [_read(variable.value) for variable in variables]
 
 
-def gather(variables: list[keras.Variable], positions: list[Tensor]) -> np.ndarray:
-    """The values at some flat positions of each variable, joined into one array."""
-    return ops.convert_to_numpy(_gather([variable.value for variable in variables], positions))
+def _read(variable: Any) -> Tensor:
+    if isinstance(variable, tf.distribute.DistributedValues):
+        return variable.read_value()
+    # Several times as fast as `read_value`, which opens scopes that eager code does not need.
+    return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype)
+
+
+def gatherer(variables: list[keras.Variable], positions: list[np.ndarray]) -> Callable[[], Tensor]:
+    """A function that joins the present values at some flat positions of each variable.
+
+    It is compiled, because as eager operations it would take a large part of a step.
+    """
+    take = tf.gather if NAME == "tensorflow" else lambda array, at: array[at]
+
+    def gather(arrays: list[Tensor]) -> Tensor:
+        pairs = zip(arrays, positions, strict=True)
+        return ops.concatenate([take(ops.reshape(array, (-1,)), at) for array, at in pairs])
+
+    compiled = jax.jit(gather) if NAME == "jax" else gather
+
+    def read() -> Tensor:
+        return compiled([variable.value for variable in variables])
+
+    return (
+        tf.function(read, autograph=False).get_concrete_function() if NAME == "tensorflow" else read
+    )
 
 
 @contextlib.contextmanager

@@ -102,10 +102,13 @@ class MomentumPlot(LivePlot):
         optimizer = runs.inner_optimizer(self.model)
         variables = [id(variable) for variable in velocities.optimized_variables(self.model)]
         same = self._sample is not None and variables == list(map(id, self._sample.variables))
-        if not variables or (same and to_numpy(optimizer.iterations)):
+        if not variables or (
+            same and optimizer is self._followed and to_numpy(optimizer.iterations)
+        ):
             return
         self._sample, law = velocities.Sample(self.model), velocities.law_of(optimizer)
         assert law is not None
+        self._followed: Any = optimizer
         self._window = min(ewa.window(0.9 if math.isnan(law.beta) else law.beta), _LONGEST_WINDOW)
         # A plain mean of `2·window − 1` gradients is as old, and as noisy, as the velocity.
         batches = optimizer.gradient_accumulation_steps or 1
@@ -124,7 +127,7 @@ class MomentumPlot(LivePlot):
         if before is not None and (updates := now.updates - before.updates) > 0:
             with np.errstate(all="ignore"):
                 gradient = before.law.gradient(before.velocity, now.velocity, updates)
-                self._gradients.append(gradient.astype("float32"))
+                self._gradients.append(gradient)
                 if self.step >= self._next_step:
                     self._record(sample, before, now, gradient)
                     self._next_step = min(self.step + self._gap(now.updates), self._last_step)

@@ -1,13 +1,14 @@
 """Reads an optimizer's velocities, and works out the gradient that changed them."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import keras
 import numpy as np
-from keras import ops
 
-from keras_ff.backend.watching import gather
+from keras_ff.backend import Tensor
+from keras_ff.backend.watching import gatherer
 from keras_ff.callbacks import names
 from keras_ff.optimizers import DragMomentum, EWAMomentum, Momentum
 from keras_ff.optimizers.momentum import VelocityOptimizer
@@ -92,6 +93,12 @@ def optimized_variables(model: keras.Model) -> list[keras.Variable]:
     return [variable for variable in variables if not variable.overwrite_with_gradient]
 
 
+def _slots(optimizer: keras.optimizers.Optimizer) -> list[keras.Variable]:
+    if isinstance(optimizer, VelocityOptimizer):
+        return [slot for slot in optimizer.velocities if slot is not None]
+    return [slot for slot in optimizer.variables if slot.name.endswith("_momentum")]
+
+
 class Sample:
     """A fixed choice of a model's weights, small enough to read after every step."""
 
@@ -102,9 +109,10 @@ class Sample:
         counts = np.minimum(sizes, np.maximum(sizes * share, _LEAST_PER_VARIABLE)).astype(int)
         rng = np.random.default_rng(0)
         self._chosen = [
-            ops.convert_to_tensor(np.sort(rng.choice(size, count, replace=False)))
+            np.sort(rng.choice(size, count, replace=False))
             for size, count in zip(sizes, counts, strict=True)
         ]
+        self._gather: Callable[[], Tensor] | None = None
         #: How many of the model's weights each chosen one stands for.
         self.scale = np.repeat(sizes / counts, counts)
         owners = names.variable_owners(model)
@@ -115,16 +123,13 @@ class Sample:
     def read(self, optimizer: keras.optimizers.Optimizer) -> np.ndarray:
         """The velocities of the chosen weights."""
         if not optimizer.built:
-            return np.zeros(len(self.scale))
-        if isinstance(optimizer, VelocityOptimizer):
-            slots = [slot for slot in optimizer.velocities if slot is not None]
-        else:
-            slots = [slot for slot in optimizer.variables if slot.name.endswith("_momentum")]
-        return gather(slots, self._chosen).astype("float64")
+            return np.zeros(len(self.scale), "float32")
+        self._gather = self._gather or gatherer(_slots(optimizer), self._chosen)
+        return to_numpy(self._gather()).astype("float32", copy=False)
 
     def dot(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Each layer's dot product, as it would be over all of its weights."""
-        return np.bincount(self._layer_of, first * second * self.scale)
+        return np.bincount(self._layer_of, self.scale * first * second)
 
     def length(self, values: np.ndarray) -> np.ndarray:
         return np.sqrt(self.dot(values, values))
