@@ -23,7 +23,7 @@ def _layer_index(name: str) -> int:
 
 
 def layer_colour(name: str) -> Any:
-    """A layer's colour, which depends on its position alone. Anything else is black."""
+    """The colour that a name such as `"layer 2"` has in every figure. Other names are black."""
     if (index := _layer_index(name)) < 0:
         return "black"
     if index < len(_LAYER_PALETTE):
