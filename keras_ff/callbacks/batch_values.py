@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_ff.backend import Logs
 from keras_ff.backend.watching import copy_metric_state
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.tensors import to_numpy
 
 
 class BatchValues:

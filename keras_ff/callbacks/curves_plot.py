@@ -10,7 +10,7 @@ from keras_ff.callbacks import names, runs
 from keras_ff.callbacks.live_plot import LivePlot
 from keras_ff.optimizers import DecayingAdam
 from keras_ff.plots import style
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.tensors import to_numpy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

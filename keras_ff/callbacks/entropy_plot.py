@@ -9,9 +9,10 @@ from keras_ff.backend import Logs
 from keras_ff.backend.watching import expected_tracing
 from keras_ff.callbacks import probe
 from keras_ff.callbacks.live_plot import LivePlot
-from keras_ff.labels import class_numbers
 from keras_ff.plots import style
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.arguments import check_count
+from keras_ff.utils.labels import class_numbers
+from keras_ff.utils.tensors import to_numpy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -15,6 +15,7 @@ from keras_ff import backend
 from keras_ff.backend import Logs
 from keras_ff.backend.watching import after_next_step
 from keras_ff.callbacks import files, notebook, runs
+from keras_ff.utils.arguments import check_choice, check_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from keras_ff import ewa, plots
-from keras_ff.arguments import check_count
 from keras_ff.backend import Logs
 from keras_ff.callbacks import runs, velocities
 from keras_ff.callbacks.live_plot import LivePlot
 from keras_ff.plots import style
 from keras_ff.plots.velocity import BUILD_UP_WINDOWS, STEADINESS_GROUPS
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.arguments import check_count
+from keras_ff.utils.tensors import to_numpy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

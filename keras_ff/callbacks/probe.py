@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from keras_ff.plots.style import thinned
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.tensors import to_numpy
 
 
 def take(x: Any, y: Any, limit: int) -> tuple[Any, Any]:

@@ -8,7 +8,7 @@ import zlib
 import keras
 
 from keras_ff.plots.style import thinned
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.tensors import to_numpy
 
 _MARKED_VARIABLES = 4
 

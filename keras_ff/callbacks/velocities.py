@@ -12,7 +12,7 @@ from keras_ff.backend.watching import gatherer
 from keras_ff.callbacks import names
 from keras_ff.optimizers import DragMomentum, EWAMomentum, Momentum
 from keras_ff.optimizers.momentum import VelocityOptimizer
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.tensors import to_numpy
 
 # A model with more weights than this is followed through a sample of about as many.
 _MOST_WEIGHTS = 2**15

@@ -8,10 +8,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_ff.arguments import check_count
-from keras_ff.labels import class_numbers
 from keras_ff.plots import style, tiles
-from keras_ff.tensors import to_numpy
+from keras_ff.utils.arguments import check_count
+from keras_ff.utils.labels import class_numbers
+from keras_ff.utils.tensors import to_numpy
 
 _MOST_NUMBERED_CLASSES = 20
 _MOST_TICKS = 30
