@@ -2,7 +2,6 @@
 
 import numpy as np
 import tensorflow_datasets as tfds
-from IPython import get_ipython
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from sklearn.datasets import load_digits
@@ -42,4 +41,4 @@ def describe(figure):
     return {"texts": [text.get_text() for text in figure.findobj(Text)], "cut": bool(cut)}
 
 
-get_ipython().display_formatter.formatters["application/json"].for_type(Figure, describe)
+Figure._repr_json_ = describe

@@ -109,6 +109,13 @@ def test_momentum_under_a_constant_gradient(optimizer, velocity, terminal):
     assert found == pytest.approx([velocity, 2, 1, terminal], rel=1e-4)
 
 
+def test_momentum_of_a_model_that_its_first_step_builds():
+    model, plot = keras.Sequential([keras.layers.Dense(1, use_bias=False)]), MomentumPlot()
+    model.compile(ff.optimizers.Momentum(0.01, 0.5), "mae")
+    fit(model, np.full((3, 1), 2.0), np.full(3, -1e3), batch_size=1, callbacks=[plot])
+    assert plot.history["velocity"] == {"layer 1": pytest.approx([2, 3, 3.5])}
+
+
 def test_a_gradient_that_brakes_is_misaligned():
     assert push(keras.optimizers.SGD(0.01, 0.9), [[1], [-1]])["alignment"][1] == pytest.approx(-1)
 

@@ -81,8 +81,8 @@ class MomentumPlot(LivePlot):
         self._last_step = self.step + epochs_left * (self.params.get("steps") or math.inf)
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
-        if batch == 0 and not self._idle:
-            self._follow_optimizer()
+        if not self._idle and (batch == 0 or self._sample is None):
+            self._follow_optimizer(batch)
         if self._sample is not None:
             # The mean gradient needs every step that leads up to a measurement.
             needed = self.step >= self._next_step - self._lead
@@ -97,7 +97,7 @@ class MomentumPlot(LivePlot):
         if self._sample is not None and self._before is not None:
             self._read(self._sample)
 
-    def _follow_optimizer(self) -> None:
+    def _follow_optimizer(self, batch: int) -> None:
         """Starts over when the optimizer does, as it may in any epoch under `Layerwise`."""
         optimizer = runs.inner_optimizer(self.model)
         variables = [id(variable) for variable in velocities.optimized_variables(self.model)]
@@ -115,7 +115,10 @@ class MomentumPlot(LivePlot):
         self._lead = round(2 * self._window - 1) * batches
         calls = math.ceil(self._lead / max(batches, self._steps_per_call))
         self._gradients: collections.deque[np.ndarray] = collections.deque(maxlen=calls)
-        self._next_step: float = self.step + 1
+        self._next_step: float = self.step
+        if batch:
+            # The first step has built the model, and it began at rest.
+            self._before = _Reading(law, 0, np.zeros(len(self._sample.scale), "float32"))
 
     def _read(self, sample: velocities.Sample) -> _Reading:
         """Reads the optimizer, and accounts for the step since the last reading."""

@@ -12,9 +12,9 @@ from keras_ff.utils.tensors import to_numpy
 
 def take(x: Any, y: Any, limit: int) -> tuple[Any, Any]:
     """At most `limit` samples with their labels: spread over arrays, or the first of a stream."""
-    if isinstance(x, tuple) and y is None and all(hasattr(part, "shape") for part in x):
+    if isinstance(x, tuple) and y is None and any(hasattr(part, "shape") for part in x):
         x, y, _ = keras.utils.unpack_x_y_sample_weight(x)
-    elif not (hasattr(x, "shape") or isinstance(x, Mapping | list) or y is not None):
+    if not (hasattr(x, "shape") or isinstance(x, Mapping | list) or y is not None):
         x, y = _first_batches(x, limit)
     elif isinstance(x, list | tuple) and not _lists_inputs(x, y):
         x = to_numpy(x)
