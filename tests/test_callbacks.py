@@ -208,6 +208,35 @@ def test_two_models_stay_apart_and_share_names_and_colours(tmp_path):
     assert colours["layer 1"] != colours["layer 2"]
 
 
+class TwoBlocks(keras.Model):
+    """Offers what a `LocalModel` does: no FF layers, named inputs, and a goodness per block."""
+
+    num_classes, minimize_goodness = 3, False
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = keras.layers.Dense(3), keras.layers.Dense(3)
+
+    def call(self, x):
+        return self.first(x["a"]) + self.second(x["b"])
+
+    def check_inputs(self, x):
+        assert set(x) == {"a", "b"}
+
+    def predict_goodness(self, x):
+        return np.stack([np.eye(3)[x["a"][:, 0].astype(int)], np.eye(3)[0 * Y] / 2], axis=1)
+
+    def sum_votes(self, goodness):
+        return goodness.sum(axis=1)
+
+
+def test_entropy_plot_takes_the_depth_from_the_goodness():
+    model, x = TwoBlocks(), {"a": np.float32(Y[:, None]), "b": X}
+    model.compile("sgd", "mse")
+    fit(model, x, np.eye(3)[Y], callbacks=[plot := EntropyPlot(x, Y)])
+    assert plot.history["accuracy"] == [[1, (Y == 0).mean(), 1]]
+
+
 class OnADevice:
     """Behaves as a PyTorch tensor on a GPU does."""
 
@@ -230,6 +259,7 @@ def test_a_probe_from_other_forms_of_data():
     ends, named = X[[0, -1]], {"a": X, "b": 2 * X}
     assert_same(EntropyPlot(named, Y, 2).x["b"], 2 * ends)
     assert_same(EntropyPlot([X, 2 * X], Y, 2).x[1], 2 * ends)
+    assert_same(EntropyPlot([X, X], [Y, X], 2).y[1], ends)
     assert_same(EntropyPlot(iter([(named, Y)]), None, 2).x["b"], 2 * X[:2])
     assert_same(EntropyPlot(zip(X, Y, strict=True), None, 2).x, X[:2])
     for x, y in [(list(X), Y), (X.tolist(), list(Y)), ((X, Y), None)]:

@@ -1,7 +1,6 @@
 """The loss, the metrics, each layer's loss and the learning rate, by epoch."""
 
 import math
-import numbers
 from typing import TYPE_CHECKING, Any
 
 from keras_ff import plots
@@ -44,8 +43,9 @@ class CurvesPlot(LivePlot):
         layers, found = names.layer_losses(self.model), {}
         for key, value in logs.items():
             name, held_out = key.removeprefix("val_"), key.startswith("val_")
-            if not isinstance(value, numbers.Real) or key == "learning_rate":
+            if to_numpy(value).dtype.kind not in "fiub" or key == "learning_rate":
                 continue
+            value = to_numpy(value).mean()  # Some metrics have one value per class.
             if name in layers:
                 found[f"loss_by_layer{'_validation' * held_out}/{layers[name]}"] = float(value)
             else:

@@ -21,9 +21,13 @@ def replace(path: Place, content: bytes) -> None:
     folder, name = os.path.split(path)
     gfile.makedirs(folder)
     draft = os.path.join(folder, f".{name}.tmp")
-    with gfile.GFile(draft, "wb") as file:
-        file.write(content)
-    gfile.rename(draft, os.fspath(path), overwrite=True)
+    try:
+        with gfile.GFile(draft, "wb") as file:
+            file.write(content)
+        gfile.rename(draft, os.fspath(path), overwrite=True)
+    finally:
+        if gfile.exists(draft):
+            gfile.remove(draft)
 
 
 def warn_unwritten(place: Place, cause: object) -> None:

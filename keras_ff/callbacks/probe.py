@@ -1,6 +1,6 @@
 """Takes a small, fixed sample from data in any of the forms that `fit` accepts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -16,9 +16,12 @@ def take(x: Any, y: Any, limit: int) -> tuple[Any, Any]:
         x, y, _ = keras.utils.unpack_x_y_sample_weight(x)
     if not (hasattr(x, "shape") or isinstance(x, Mapping | list) or y is not None):
         x, y = _first_batches(x, limit)
-    elif isinstance(x, list | tuple) and not _lists_inputs(x, y):
-        x = to_numpy(x)
-    y = y if y is None or isinstance(y, Mapping) else _on_host(y)
+    if isinstance(y, list | tuple) and not (_holds_arrays(y) and len(y) < len(y[0])):
+        y = to_numpy(y)
+    # A list holds one array per input of the model, unless it holds one entry per label.
+    if isinstance(x, list | tuple):
+        by_sample = y is None or not _holds_arrays(x) or len(x) == keras.tree.flatten(y)[0].shape[0]
+        x = to_numpy(x) if by_sample else x
     sizes = [part.shape[0] for part in keras.tree.flatten([x, y]) if part is not None]
     if len(set(sizes)) > 1 or not sizes[0]:
         raise ValueError(
@@ -35,9 +38,8 @@ def take(x: Any, y: Any, limit: int) -> tuple[Any, Any]:
     return keras.tree.map_structure(pick, (x, y))
 
 
-def _lists_inputs(x: Any, y: Any) -> bool:
-    """Whether a list holds one array per input of the model, and not one per sample."""
-    return y is not None and len(x) != len(y) and all(hasattr(part, "shape") for part in x)
+def _holds_arrays(parts: Sequence[Any]) -> bool:
+    return bool(parts) and all(len(getattr(part, "shape", ())) for part in parts)
 
 
 def _first_batches(stream: Iterable[Any], limit: int) -> tuple[Any, Any]:

@@ -8,7 +8,12 @@ import numpy as np
 from keras_ff.plots import style
 
 _KINDS = {"positive": "-", "negative": "--"}
-_TITLES = {"loss_by_layer": "loss of each layer", "learning_rate": "learning rate"}
+_TITLES = {
+    "loss": "Loss",
+    "accuracy": "Accuracy",
+    "loss_by_layer": "Loss of each layer",
+    "learning_rate": "Learning rate",
+}
 
 
 def curve_groups(history: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -18,7 +23,7 @@ def curve_groups(history: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
         group, _, part = name.rpartition("/")
         if group and group != "loss_by_layer_validation":
             groups.setdefault(group, {})[part] = values
-    return dict(sorted(groups.items(), key=lambda item: (item[0] != "loss", item[0] in _TITLES)))
+    return {name: groups[name] for name in [*_TITLES, *groups] if name in groups}
 
 
 def curves(history: Mapping[str, Any], axes: Any = None) -> Any:
@@ -30,8 +35,7 @@ def curves(history: Mapping[str, Any], axes: Any = None) -> Any:
         for part in style.few_layers(list(parts)):
             colour = splits.get(part) or style.layer_colour(part)
             style.line(ax, history["epoch"], parts[part], "-", colour, part)
-        name = _TITLES.get(group, group)
-        title = style.literal(name[:1].upper() + name[1:])
+        title = style.literal(_TITLES.get(group, group))
         style.finish(ax, "epoch", "", group != "learning_rate", title)
     return axes
 

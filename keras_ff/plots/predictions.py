@@ -91,7 +91,7 @@ def mistakes(
     if tiles.is_image(x.shape[1:]):
         images = x[worst].astype("float32")
         captions = [
-            f"true: {real:.12}\n{share:.0%} for {taken:.12}"
+            f"true: {_short(real)}\n{share:.0%} for {_short(taken)}"
             for (real, taken), share in zip(pairs, sure, strict=True)
         ]
         tiles.draw(ax, (images - images.min()) / (np.ptp(images) or 1), "gray_r", captions)
@@ -103,6 +103,10 @@ def mistakes(
     ax.barh(range(len(worst)), sure, color=style.colours(2)[1], tick_label=labels)
     ax.set(xlim=(0, 1), ylim=(len(worst) - 0.4, -0.6))
     return style.finish(ax, "probability given to the wrong class", "", False, title)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 12 else f"{name[:6]}…{name[-5:]}"
 
 
 def _describe(x: np.ndarray, row: int) -> str:

@@ -58,8 +58,7 @@ def _whole_run(ax: Any, history: Mapping[str, Any], layers: list[str]) -> None:
     for layer in layers:
         colour = style.layer_colour(layer)
         for name, look in {"velocity": "-", "terminal_velocity": "--"}.items():
-            label = layer if look == "-" else None
-            style.line(ax, *_evenly(history, history[name][layer]), look, colour, label)
+            style.line(ax, *_evenly(history, history[name][layer]), look, colour)
     style.explain_lines(ax, solid="measured", dashed="terminal, for the mean gradient")
     if any((line.get_ydata() > 0).any() for line in ax.lines):
         ax.set_yscale("log", nonpositive="mask")
@@ -84,19 +83,20 @@ def _steadiness(ax: Any, history: Mapping[str, Any], layers: list[str]) -> None:
         ax.bar(middles, measured, width, color=colour, alpha=0.5, label="measured")
         ax.plot(middles, predicted, "kD", label="terminal, for the mean gradient")
         for middle, share in zip(middles, weights[seen] / weights.sum(), strict=True):
-            ax.text(middle, 0.02, f"{100 * share:.2g}% of weights", ha="center", fontsize="x-small")
+            label = f"{share:.0%} of weights" if share >= 0.01 else "under 1%"
+            ax.text(middle, 0.02, label, ha="center", fontsize="x-small")
         ax.set(xlim=(0, 1), ylim=(0, max(1.05, 1.05 * measured.max())))
     else:
         style.note(ax, "No terminal velocity has been reached.")
     x_label = "steadiness of a weight's gradient (0: pure noise, 1: constant)"
-    title = "Steady directions reach full speed, noisy ones cancel"
+    title = "Steady gradients add up, and noisy ones cancel"
     style.finish(ax, x_label, "share of full speed", title=title)
 
 
 def _alignment(ax: Any, history: Mapping[str, Any], layers: list[str]) -> None:
     for layer in layers:
         points = _evenly(history, history["alignment"][layer])
-        style.line(ax, *points, "-", style.layer_colour(layer))
+        style.line(ax, *points, "-", style.layer_colour(layer), layer)
     ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
     ax.set_ylim(-1.05, 1.05)
     title = "Does a new gradient push on (1) or brake (−1)?"
