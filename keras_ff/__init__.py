@@ -11,6 +11,7 @@ from keras_ff import (
     losses,
     measures,
     negatives,
+    objectives,
     optimizers,
     plots,
     recipes,
@@ -18,19 +19,21 @@ from keras_ff import (
 )
 from keras_ff.collaboration import Collaboration
 from keras_ff.early_exit import EarlyExit
+from keras_ff.models.base import FFModel
 from keras_ff.models.encoder import FFEncoder
 from keras_ff.models.ff_classifier import FFClassifier
 from keras_ff.models.recurrent import RecurrentFFClassifier
 from keras_ff.models.single_pass import SinglePassClassifier
 from keras_ff.schedules import Layerwise
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Collaboration",
     "EarlyExit",
     "FFClassifier",
     "FFEncoder",
+    "FFModel",
     "Layerwise",
     "RecurrentFFClassifier",
     "SinglePassClassifier",
@@ -44,6 +47,7 @@ __all__ = [
     "losses",
     "measures",
     "negatives",
+    "objectives",
     "optimizers",
     "plots",
     "recipes",

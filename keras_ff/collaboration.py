@@ -64,11 +64,8 @@ class Collaboration(Configurable):
         shares = self.shares(scales or [1.0] * known)[span.start : span.stop, :known]
         if not shares.any():
             return ops.zeros_like(goodness[:, : len(span)])
-        shares = ops.convert_to_tensor(shares[:, :, None], goodness.dtype)
-        return ops.sum(goodness[:, None] * shares, axis=2)
-
-    def get_config(self) -> dict[str, Any]:
-        return {"mode": self.mode, "rescale": self.rescale, "heads_only": self.heads_only}
+        shares = shares.reshape(shares.shape + (1,) * (len(goodness.shape) - 2))
+        return ops.sum(goodness[:, None] * ops.convert_to_tensor(shares, goodness.dtype), axis=2)
 
 
 def get(identifier: Any) -> Collaboration:

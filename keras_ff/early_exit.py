@@ -5,14 +5,18 @@ import itertools
 import math
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
-from keras_ff.backend import Tensor
-from keras_ff.models import batches, defaults
-from keras_ff.models.classifier import Classifier
-from keras_ff.models.recurrent import RecurrentFFClassifier
-from keras_ff.models.views import View, predict_in_batches
+from keras_ff.backend import Tensor, masks
+from keras_ff.models import voting
+from keras_ff.models.base import FFModel
+from keras_ff.networks.base import Batch
+from keras_ff.networks.recurrent import RecurrentBlock
+from keras_ff.objectives.base import combine, run
+from keras_ff.training import data
+from keras_ff.training.prediction import Predictor, batch_size_for
 from keras_ff.utils import tensors
 from keras_ff.utils.arguments import check_count, check_number
 
@@ -51,88 +55,90 @@ class EarlyExit:
     """
 
     def __init__(
-        self, model: Classifier, x: Any, tolerance: float = 0.002, batch_size: int | None = None
+        self, model: FFModel, x: Any, tolerance: float = 0.002, batch_size: int | None = None
     ) -> None:
-        if not isinstance(model, Classifier) or isinstance(model, RecurrentFFClassifier):
+        classifies = isinstance(model, FFModel) and model.num_classes is not None
+        if not classifies or isinstance(model.blocks[0], RecurrentBlock):
             raise ValueError(
                 "Early exit needs layers that vote one after another. Pass an `FFClassifier` or a "
                 f"`SinglePassClassifier`. Received: a {type(model).__name__}"
             )
         tolerance = check_number("tolerance", tolerance, high=1)
-        self.model = model
-        batch_size = batch_size or defaults.predict_batch_size(
-            model.num_classes if model._passes > 1 else 1
-        )
-        self._batch_size = check_count("batch_size", batch_size)
+        self.model, self._predictor = model, Predictor(model)
         goodness = model.predict_goodness(x)
-        # Each layer's weight in the vote. Layers past the last voter never run.
-        weights = tensors.to_numpy(
-            model.sum_votes(np.eye(goodness.shape[1], dtype="float32")[None])
-        )
-        depth = np.flatnonzero(weights[0])[-1] + 1
-        self._weights = [*(model._vote_rates[:n] for n in range(1, depth)), weights[0, :depth]]
+        default_size = batch_size_for(model, model.network.inputs.spec)
+        self._batch_size = check_count("batch_size", batch_size or default_size)
+        # Layers past the last voter never run.
+        self._depth = int(np.flatnonzero(tensors.to_numpy(voting.weights(model)))[-1]) + 1
         self.margins = self._find_margins(goodness, tolerance)
         stops = [i + 1 for i, margin in enumerate(self.margins) if margin < math.inf]
-        spans = itertools.starmap(range, itertools.pairwise([0, *stops, depth]))
-        self._stages = {s: View(model, functools.partial(_run, model, s)) for s in spans}
+        spans = itertools.starmap(range, itertools.pairwise([0, *stops, self._depth]))
+        self._stages = {span: functools.partial(self._run, span) for span in spans}
 
-    def _logits(self, goodness: np.ndarray, index: int) -> np.ndarray:
-        """The vote after FF layer `index`."""
-        scale = float(self.model.vote_scale.numpy()) * self.model._sign
-        return np.einsum("slc,l->sc", goodness[:, : index + 1], self._weights[index] * scale)
+    def _logits(self, goodness: Tensor) -> Tensor:
+        """The vote of the first layers. Before the last voter, all of them count."""
+        voters = voting.weights(self.model)
+        early = goodness.shape[1] < self._depth
+        return voting.logits(self.model, goodness, ops.ones_like(voters) if early else voters)
 
     def _find_margins(self, goodness: np.ndarray, tolerance: float) -> list[float]:
-        exits, margins = len(self._weights) - 1, []
-        allowed = math.floor(tolerance * len(goodness) / max(exits, 1))
-        for index in range(exits):
-            logits = self._logits(goodness, index)
-            changed = logits.argmax(axis=1) != self._logits(goodness, exits).argmax(axis=1)
-            lead = _lead(logits)
+        *exits, final = (
+            tensors.to_numpy(self._logits(goodness[:, : index + 1])) for index in range(self._depth)
+        )
+        allowed = math.floor(tolerance * len(goodness) / max(len(exits), 1))
+        margins, staying = [], np.ones(len(goodness), bool)
+        for logits in exits:
+            changed = (logits.argmax(axis=1) != final.argmax(axis=1))[staying]
+            lead = _lead(logits)[staying]
             misleading = np.sort(lead[changed])[::-1]
             margin = (
                 misleading[allowed] if len(misleading) > allowed else lead.min(initial=math.inf)
             )
             pays = (lead > margin).sum() >= _LEAST_SHARE * len(lead)
             margins.append(float(margin) if pays else math.inf)
-            goodness = goodness[lead <= margins[-1]]
+            staying &= _lead(logits) <= margins[-1]
         return margins
 
+    def _run(self, span: range, state: Any) -> tuple[Any, Tensor]:
+        """Runs some blocks. The state is the inputs, or activities and the scores so far."""
+        model = self.model
+        inputs, known = (
+            (masks.join(*state[0]), state[1]) if span.start else (model.network.prepare(state), [])
+        )
+        blocks = model.blocks[span.start : span.stop]
+        outputs, scores, _ = combine(run(model.objective, blocks, inputs, Batch(None)))
+        known = [*known, *scores]
+        state = (masks.split(outputs), known) if span.stop < self._depth else ()
+        return state, self._logits(ops.stack(known, axis=1))
+
     def predict(self, x: Any, return_depths: bool = False) -> Any:
-        """Class probabilities for an array, and on request how many FF layers each sample took."""
+        """Class probabilities, and on request how many FF layers each sample took."""
         from scipy.special import softmax
 
-        x = batches.as_array(x)
-        self.model.check_inputs(x)
-        size = _BATCHES_AT_ONCE * self._batch_size
-        parts = [self._climb(x[start : start + size]) for start in range(0, len(x), size)]
+        source = data.inputs(self.model, x, _BATCHES_AT_ONCE * self._batch_size)
+        convert = self.model.network.converter() or (lambda x: x)
+        parts = [self._answer(convert(x)) for x, _, _ in source.batches()]
         logits, depths = map(np.concatenate, zip(*parts, strict=True))
         return (softmax(logits, axis=1), depths) if return_depths else softmax(logits, axis=1)
 
-    def _climb(self, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows, size = np.arange(len(hidden)), self._batch_size
-        goodness = np.zeros((len(rows), len(self._weights), self.model.num_classes), "float32")
-        logits, depths = np.zeros_like(goodness[:, 0]), np.zeros_like(rows)
+    def _answer(self, state: Any) -> tuple[np.ndarray, np.ndarray]:
+        rows, size = np.arange(len(keras.tree.flatten(state)[0])), self._batch_size
+        logits = np.zeros((len(rows), self.model.objective.num_classes), "float32")
+        depths = np.zeros_like(rows)
         for span, stage in self._stages.items():
             going_on, margin = [], [*self.margins, -math.inf][span[-1]]
             for start in range(0, len(rows), size):
-                part = rows[start : start + size]
-                activities, found = predict_in_batches(stage, hidden[start : start + size], size)
-                goodness[part, span.start : span.stop] = found
-                logits[part], depths[part] = self._logits(goodness[part], span[-1]), span.stop
-                unsure = _lead(logits[part]) <= margin
-                going_on.append((part[unsure], activities[unsure]))
-            rows, hidden = map(np.concatenate, zip(*going_on, strict=True))
+                part, batch = (
+                    rows[start : start + size],
+                    tensors.take(state, slice(start, start + size)),
+                )
+                after, logits[part] = self._predictor.batch(stage, batch, size)
+                depths[part] = span.stop
+                going_on.append(tensors.take((part, after), _lead(logits[part]) <= margin))
+            rows, state = tensors.concatenate(going_on)
             if not len(rows):
                 break
         return logits, depths
-
-
-def _run(model: Classifier, span: range, hidden: Tensor) -> tuple[Tensor, Tensor]:
-    goodness = []
-    for index in span:
-        hidden, found = model._advance(index, hidden)
-        goodness.append(found)
-    return hidden, ops.stack(goodness, axis=1)
 
 
 def _lead(logits: np.ndarray) -> np.ndarray:

@@ -60,9 +60,6 @@ class HybridImages(Configurable):
         others = ops.take(x, _other_rows(x, 1, seed)[:, 0], axis=0)
         return ops.where(mask if len(x.shape) == 3 else mask[..., None], x, others)
 
-    def get_config(self) -> dict[str, Any]:
-        return {"blurs": self.blurs}
-
 
 @register
 class ShuffledFeatures(Configurable):
@@ -85,9 +82,6 @@ class ShuffledFeatures(Configurable):
             normal = keras.random.normal(ops.shape(table), dtype=table.dtype, seed=seed)
             fakes += self.noise * ops.std(table, axis=0) * normal
         return ops.reshape(fakes, (-1, *x.shape[1:]))
-
-    def get_config(self) -> dict[str, Any]:
-        return {"noise": self.noise}
 
 
 @register

@@ -6,6 +6,7 @@ It returns one value a sample. A new one is a function of those two, or a subcla
 `LocalLoss` or `PairLoss` with one method.
 """
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -13,12 +14,14 @@ import keras
 from keras import ops
 
 from keras_ff.backend import Tensor
-from keras_ff.utils.arguments import check_number, register, resolve
+from keras_ff.utils.arguments import Configurable, check_number, register, resolve
 
-_LEAST_THRESHOLD = 10.0
+# The log-odds that an open threshold leaves below it. Goodness cannot fall below 0, so with less
+# the negatives would have no room.
+_ROOM = 10.0
 
 
-class LocalLoss(keras.losses.Loss):
+class LocalLoss(Configurable, keras.losses.Loss):
     """The base of all local losses. Implement `call(y_true, goodness)`."""
 
     def __call__(self, y_true: Any, goodness: Any, sample_weight: Any = None) -> Tensor:
@@ -30,9 +33,6 @@ class LocalLoss(keras.losses.Loss):
     def logit_scale(self) -> float:
         """The log-odds that one unit of goodness stands for."""
         return 1.0
-
-    def get_config(self) -> dict[str, Any]:
-        return {"name": self.name}
 
 
 class PairLoss(LocalLoss):
@@ -53,22 +53,30 @@ class PairLoss(LocalLoss):
 
 @register
 class Threshold(PairLoss):
-    """`softplus(θ − g⁺) + softplus(g⁻ − θ)`, from Hinton (arXiv 2212.13345).
+    """`softplus(α·(θ − g⁺)) + softplus(α·(g⁻ − θ))`, from Hinton (arXiv 2212.13345).
 
     Args:
         threshold: θ. Left out, each layer gets one that suits its goodness and its
             γ, and `model.thresholds` lists them.
+        alpha: α. Hinton's is 1, which is the default beside a given threshold.
 
     Examples:
         >>> round(float(ff.losses.Threshold(2.0)([[1, 0]], [[3.0, 3.0]])), 4)
         1.6265
     """
 
-    def __init__(self, threshold: float | None = None, name: str | None = None) -> None:
+    def __init__(
+        self, threshold: float | None = None, name: str | None = None, alpha: float | None = None
+    ) -> None:
         super().__init__(name=name)
         if threshold is not None:
             threshold = check_number("threshold", threshold)
         self.threshold = threshold
+        self.alpha = None if alpha is None else check_number("alpha", alpha, ends="()")
+
+    @property
+    def logit_scale(self) -> float:
+        return self.alpha or 1.0
 
     def compare(self, positive: Tensor, negative: Tensor) -> Tensor:
         if self.threshold is None:
@@ -76,10 +84,8 @@ class Threshold(PairLoss):
                 "Outside a layer or a model, `Threshold` cannot pick its threshold. "
                 "Pass one, as in `Threshold(2.0)`."
             )
-        return ops.softplus(self.threshold - positive) + ops.softplus(negative - self.threshold)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "threshold": self.threshold}
+        short, over = self.threshold - positive, negative - self.threshold
+        return ops.softplus(self.logit_scale * short) + ops.softplus(self.logit_scale * over)
 
 
 @register
@@ -104,9 +110,6 @@ class Symmetric(PairLoss):
 
     def compare(self, positive: Tensor, negative: Tensor) -> Tensor:
         return ops.softplus(self.alpha * (negative - positive))
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "alpha": self.alpha}
 
 
 @register
@@ -157,9 +160,6 @@ class GoodnessCrossentropy(LocalLoss):
     def call(self, y_true: Tensor, goodness: Tensor) -> Tensor:
         return -ops.sum(y_true * ops.log_softmax(self.scale * goodness), axis=-1)
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "scale": self.scale}
-
 
 @register
 class FunctionLoss(LocalLoss):
@@ -174,21 +174,12 @@ class FunctionLoss(LocalLoss):
     def call(self, y_true: Tensor, goodness: Tensor) -> Tensor:
         return self.function(y_true, goodness)
 
-    def get_config(self) -> dict[str, Any]:
-        function = keras.saving.serialize_keras_object(self.function)
-        return {**super().get_config(), "function": function}
 
-
-def natural_threshold(goodness_scale: float) -> float:
-    """One layer's share of a threshold that is left open."""
-    # Goodness cannot fall below 0, so a low threshold leaves negatives no room.
-    return max(goodness_scale, _LEAST_THRESHOLD)
-
-
-def with_threshold(loss: LocalLoss, threshold: float) -> LocalLoss:
-    """Fills in the threshold, if `loss` is a `Threshold` that left it open."""
+def with_threshold(loss: LocalLoss, own: float, gamma: float = 0) -> LocalLoss:
+    """Fills in an open `Threshold` from a layer's own share of θ, and the share of its γ."""
     if isinstance(loss, Threshold) and loss.threshold is None:
-        return loss.from_config({**loss.get_config(), "threshold": float(threshold)})
+        loss = copy.copy(loss)
+        loss.threshold, loss.alpha = float(own + gamma), loss.alpha or max(_ROOM / own, 1.0)
     return loss
 
 

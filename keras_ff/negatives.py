@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from keras_ff.backend import Tensor
-from keras_ff.utils.arguments import Configurable, check_choice, register, resolve
+from keras_ff.utils.arguments import Configurable, check_choice, check_number, register, resolve
 
 Beliefs = Callable[[str], Tensor]
 
@@ -49,16 +49,20 @@ class HardNegatives(Negatives):
     Args:
         source: `"first_layer"` asks the goodness of the first layer that sees the label, which
             costs no matrix product. `"readout"` asks the softmax read-out, as Hinton does.
+        random_share: The share of negatives that are drawn at random instead, so that later
+            layers also learn to reject the labels that the first finds easy.
     """
 
-    def __init__(self, source: str = "first_layer") -> None:
+    def __init__(self, source: str = "first_layer", random_share: float = 0.0) -> None:
+        self.random_share = check_number("random_share", random_share, high=1)
         self.source = check_choice("source", source, ("first_layer", "readout"))
 
     def logits(self, labels: Tensor, beliefs: Beliefs) -> Tensor:
-        return beliefs(self.source)
-
-    def get_config(self) -> dict[str, Any]:
-        return {"source": self.source}
+        logits = beliefs(self.source)
+        if not self.random_share:
+            return logits
+        hard = (1 - self.random_share) * ops.softmax(ops.where(labels > 0, -1e30, logits))
+        return ops.log(hard + self.random_share / (labels.shape[-1] - 1))
 
 
 def get(identifier: Any) -> Negatives:

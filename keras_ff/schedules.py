@@ -1,5 +1,6 @@
 """Schedules: which layers learn in which epoch."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from keras_ff.utils.arguments import Configurable, check_count, register, resolve
@@ -15,6 +16,10 @@ class Schedule(Configurable):
     def learners(self, phase: int, depth: int) -> range:
         """The FF layers that learn in `phase`."""
         raise NotImplementedError
+
+    def voters(self, voters: Sequence[int], started: int) -> list[int]:
+        """The voters among the first `started` layers, or else the newest of those layers."""
+        return [index for index in voters if index < started] or [started - 1]
 
 
 @register
@@ -53,9 +58,6 @@ class Layerwise(Schedule):
 
     def learners(self, phase: int, depth: int) -> range:
         return range(phase, phase + 1)
-
-    def get_config(self) -> dict[str, Any]:
-        return {"epochs_per_layer": self.epochs_per_layer}
 
 
 def get(identifier: Any) -> Schedule:

@@ -9,6 +9,7 @@ from PIL import Image
 from scipy import sparse
 
 import keras_ff as ff
+from keras_ff.training.prediction import batch_size_for
 
 RNG = np.random.default_rng(0)
 IMAGES, LABELS = RNG.integers(0, 256, (12, 32, 32, 3), "uint8"), np.repeat([0, 1, 2], 4)
@@ -114,3 +115,44 @@ def test_long_training_does_not_collapse(kind):
         alone.append((chosen == data.y_test[:, None]).mean(axis=0))
         assert accuracy(model, data.x_test, data.y_test) > 0.95
     assert (alone[1] > alone[0] - 0.05).all()
+
+
+def test_one_model_takes_flat_and_shaped_samples_and_any_form_of_labels():
+    x, model = IMAGES[:, :4, :4, 0], ff.FFClassifier(dense(4), 3)
+    model.compile(keras.optimizers.SGD(0.0), metrics=["accuracy"])
+    found = []
+    for form, y in [(x, LABELS), (x.reshape(12, 16), np.eye(3)[LABELS]), (x[..., None], LABELS)]:
+        fit(model, form, y)
+        found.append([*model.evaluate(form, y, verbose=0), model.predict(form, verbose=0)])
+    assert_same(found[1] + found[2], found[0] * 2, 1e-4)
+
+
+def test_bfloat16_arrays(clean):
+    import ml_dtypes
+
+    assert_same(trained(IMAGES.astype(ml_dtypes.bfloat16), LABELS, batch_size=4), clean, 1e-4)
+
+
+def test_an_unbatched_set_without_labels():
+    import tensorflow as tf
+
+    images = tf.data.Dataset.from_tensor_slices(IMAGES[:, :4, :4, 0])
+    with pytest.raises(ValueError, match=r"dataset\.batch"):
+        ff.FFEncoder(dense(4)).predict(images)
+    model = ff.FFEncoder(dense(4))
+    expected = model.predict(images.batch(4, drop_remainder=True), verbose=0)
+    assert_same([model.predict(images, verbose=0)], [expected], 1e-5)
+    assert expected.shape == (12, 4)
+
+
+def test_keras_own_scikit_learn_wrapper():
+    x, y = blobs()
+    options = {"epochs": 10, "verbose": 0}
+    wrapped = keras.wrappers.SKLearnClassifier(classifier(lambda: dense(16)), fit_kwargs=options)
+    assert wrapped.fit(x, y).score(x, y) > 0.95
+
+
+def test_large_images_are_predicted_a_few_at_a_time():
+    model = ff.FFClassifier([keras.Input((224, 224, 3)), ff.layers.FFConv2D(16, 3)], 10)
+    rows = model.objective.passes * batch_size_for(model, model.network.inputs.spec)
+    assert rows * 222 * 222 * 16 * 4 < 100e6

@@ -26,7 +26,9 @@ def test_each_sample_leaves_at_its_first_safe_lead(kind):
     ranked = np.sort(running, axis=2)
     expected = (ranked[..., -1] - ranked[..., -2] > [*early.margins, -1]).argmax(axis=1)
     assert depths.tolist() == (expected + 1).tolist()
-    assert {1, 3} <= set(depths)
+    # An exit that few would take is closed, and whether the second is depends on rounding.
+    open_exits = {i + 1 for i, margin in enumerate(early.margins) if margin < np.inf}
+    assert set(depths) == open_exits | {3} >= {1, 3}
     assert_same([probabilities], [softmax(running[range(len(depths)), expected], axis=1)], 1e-4)
 
     changed = early.predict(held_out).argmax(1) != model.predict(held_out, verbose=0).argmax(1)

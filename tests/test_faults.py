@@ -1,5 +1,8 @@
 """Training that is killed, or goes wrong, loses nothing and says so."""
 
+import errno
+import signal
+
 import keras
 import numpy as np
 import pytest
@@ -92,3 +95,43 @@ def test_evaluation_reports_a_streams_bad_samples():
     stream = ((x[rows], Y[rows]) for rows in np.split(np.arange(64), 2))
     with pytest.warns(UserWarning, match="Evaluation left out 2 samples"):
         assert np.isfinite(classifier().evaluate(stream, steps=2, verbose=0))
+
+
+def test_a_full_disk_leaves_the_earlier_file(tmp_path, monkeypatch):
+    model, path = classifier(), tmp_path / "model.keras"
+    model.save(path)
+    good = path.read_bytes()
+
+    def full(self, store):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(ff.layers.FFDense, "save_own_variables", full)
+    with pytest.raises(OSError, match="No space"):
+        model.save(path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [good]
+    with pytest.raises(ValueError, match=r"\.keras"):
+        model.save(tmp_path / "model.h5")
+
+
+def test_ctrl_c_in_the_middle_of_a_step_leaves_a_whole_model():
+    class Interrupt(keras.callbacks.Callback):
+        def on_train_batch_begin(self, batch, logs=None):
+            step = self.model.train_function
+
+            def interrupted(*arguments):
+                result = step(*arguments)
+                signal.raise_signal(signal.SIGINT)
+                return result
+
+            if batch == 1:
+                self.model.train_function = interrupted
+
+    model = classifier(lambda: dense(8))
+    with pytest.raises(KeyboardInterrupt):
+        fit(model, X, Y, batch_size=16, callbacks=[Interrupt()])
+    assert model.steps_done.numpy() == 2
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    before = model.get_weights()
+    fit(model, X, Y, batch_size=16)
+    assert differ(model.get_weights(), before)
+    assert all(np.isfinite(weight).all() for weight in model.get_weights())

@@ -87,7 +87,8 @@ def test_jitter_is_on_in_training_alone():
     history = fit(model, X, Y % 2, epochs=2, validation_data=(X, Y % 2))
     assert history["loss"][0] != history["loss"][1]
     assert history["val_loss"][0] == history["val_loss"][1]
-    assert model.jit_compile or keras.config.backend() != "jax"
+    # Only JAX can compile these layers, and PyTorch compiles nothing unless it is asked to.
+    assert model.jit_compile == (keras.config.backend() == "jax")
 
 
 def test_hybrids_are_patches_of_two_images():

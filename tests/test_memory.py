@@ -6,7 +6,8 @@ import pytest
 from helpers import assert_same, blobs, classifier, dense, fit, values
 
 import keras_ff as ff
-from keras_ff.models import label_input, step
+from keras_ff.objectives import label_input
+from keras_ff.training import steps
 
 X, Y = blobs(24)
 
@@ -23,7 +24,7 @@ def test_a_first_pass_gives_the_update_of_holding_every_layer(monkeypatch):
         return fit(model, X, Y, batch_size=8)["loss"], values(model.variables)
 
     loss, state = trained()
-    monkeypatch.setattr(step, "_FEW_LAYERS", 4)
+    monkeypatch.setattr(steps, "_FEW_BLOCKS", 4)
     held_loss, held_state = trained()
     assert_same([loss, *state], [held_loss, *held_state], 1e-4)
 

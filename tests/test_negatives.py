@@ -54,11 +54,12 @@ def test_the_true_label_is_never_a_negative_in_training(negatives):
 
 @pytest.mark.parametrize(("minimize", "chosen", "spared"), [(False, 2, 1), (True, 1, 2)])
 def test_hard_negatives_are_what_the_first_layer_believes(minimize, chosen, spared):
-    loss = ff.losses.Threshold(1.0)
+    # Between the two wrong labels' goodness and the margin, so that either gets a gradient.
+    loss = ff.losses.Threshold(10.0)
     model = classifier(compiling={"loss": loss}, minimize_goodness=minimize, collaboration="none")
     model.label_embedding.assign(np.outer([1, 1, 20], np.ones(16)) / model.label_scale)
     before = values([model.label_embedding])[0]
     fit(model, blobs(32)[0], np.zeros(32))
     after = values([model.label_embedding])[0]
     assert_same([after[spared]], [before[spared]])
-    assert differ([after[chosen]], [before[chosen]]) or minimize
+    assert differ([after[chosen]], [before[chosen]])

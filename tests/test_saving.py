@@ -97,3 +97,30 @@ model.save(sys.argv[1] + "/back.keras")
     back = keras.models.load_model(tmp_path / "back.keras")
     found = [model.predict(x, verbose=0), back.predict(x, verbose=0)]
     assert_same(found, np.load(tmp_path / "predictions.npy"), 1e-4)
+
+
+@keras.saving.register_keras_serializable("tests")
+class Margin(ff.losses.Symmetric):
+    def __init__(self, margin=1.0):
+        super().__init__(alpha=2 * margin)
+
+
+@keras.saving.register_keras_serializable("tests")
+class Favourites(ff.negatives.Negatives):
+    def __init__(self, odds=None):
+        self.odds = odds
+
+
+@keras.saving.register_keras_serializable("tests")
+class Leaky(ff.layers.FFDense):
+    def __init__(self, units, leak=0.1, **kwargs):
+        super().__init__(units, **kwargs)
+        self.leak = leak
+
+
+def test_parts_without_a_get_config_come_back_with_their_arguments(tmp_path):
+    negatives = Favourites(np.array([1.0, 2.0, 3.0]))
+    model = classifier(lambda: [Leaky(4, 0.3)], compiling={"loss": Margin(3)}, negatives=negatives)
+    loaded = reload(model, tmp_path)
+    assert (loaded.loss.alpha, loaded.ff_layers[0].leak) == (6, 0.3)
+    assert loaded.negatives.odds.tolist() == [1, 2, 3]

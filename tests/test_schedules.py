@@ -18,7 +18,8 @@ class Snapshots(keras.callbacks.Callback):
         self.on_epoch_end(None)
 
     def on_epoch_end(self, epoch, logs=None):
-        self.epochs.append([layer.get_weights() for layer in self.model.layers])
+        layers = [self.model.standardizer, *self.model.chain]
+        self.epochs.append([layer.get_weights() for layer in layers])
 
 
 def test_layerwise_changes_one_layer_at_a_time_even_under_weight_decay():
@@ -136,3 +137,61 @@ def test_validation_and_metrics_leave_training_unchanged():
     fit(watched, X, Y, epochs=2, validation_data=(X, Y))
     fit(alone, X, Y, epochs=2)
     assert_same(watched.get_weights(), alone.get_weights(), 1e-5)
+
+
+def test_each_layer_starts_at_the_compiled_rate_and_alone_has_slots():
+    model, rates = classifier(lambda: dense(8, 7), schedule=ff.Layerwise(3)), []
+    plateau = keras.callbacks.ReduceLROnPlateau("loss", 1e-3, patience=0, min_delta=10)
+    fit(model, X, Y, epochs=4, callbacks=[plateau])
+    rates = model.history.history["learning_rate"]
+    assert rates[2] < 1e-4 < rates[3] == pytest.approx(0.01)
+    assert {tuple(slot.shape) for slot in model.optimizer.variables} == {(), (8, 7), (7,)}
+
+
+def test_layerwise_with_averaged_weights_that_are_swapped():
+    adam = keras.optimizers.Adam(0.02, use_ema=True, ema_momentum=0.5)
+    model = classifier(
+        lambda: dense(16, 16), compiling={"optimizer": adam}, schedule=ff.Layerwise(5)
+    )
+    swap = keras.callbacks.SwapEMAWeights(swap_on_epoch=True)
+    fit(model, X, Y, epochs=10, batch_size=8, callbacks=[swap, seen := Snapshots()])
+    # The first layer keeps its average, which the callback showed after its last epoch.
+    assert_same(model.ff_layers[0].get_weights(), seen.epochs[5][1], 1e-5)
+    assert (model.predict_goodness(X).argmax(axis=2) == Y[:, None]).mean(axis=0).min() > 0.9
+
+
+class Steady(keras.optimizers.schedules.LearningRateSchedule):
+    def __call__(self, step):
+        return 0.01
+
+
+@pytest.mark.parametrize("rate", [Steady(), lambda: 0.01], ids=["class", "lambda"])
+def test_layerwise_takes_any_rate_and_keeps_what_is_spared_from_decay(rate):
+    adam = keras.optimizers.AdamW(rate, weight_decay=50.0)
+    adam.exclude_from_weight_decay(var_names=["kernel"])
+    model = classifier(lambda: dense(8, 8), compiling={"optimizer": adam}, schedule=ff.Layerwise(1))
+    before = values([model.ff_layers[1].kernel])[0]
+    fit(model, X, Y, epochs=2, batch_size=64)
+    assert np.abs(model.ff_layers[1].kernel.numpy() - before).max() == pytest.approx(0.01, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: keras.optimizers.Nadam(keras.optimizers.schedules.CosineDecay(0.01, 8), clipnorm=1),
+        lambda: keras.optimizers.AdamW(0.01, 0.3, gradient_accumulation_steps=2),
+        lambda: keras.optimizers.SGD(
+            0.1, use_ema=True, ema_momentum=0.5, ema_overwrite_frequency=3
+        ),
+    ],
+    ids=["shared state", "accumulation", "averages"],
+)
+def test_updates_by_block_equal_one_step_on_all(make):
+    """Loss scaling by 1 changes nothing, except that all blocks are updated at once."""
+
+    def weights(optimizer):
+        model = classifier(lambda: dense(8, 8), compiling={"optimizer": optimizer})
+        fit(model, X, Y, batch_size=16)
+        return values(model.trainable_weights)
+
+    assert_same(weights(make()), weights(keras.optimizers.LossScaleOptimizer(make(), 1.0)), 1e-5)

@@ -1,58 +1,48 @@
-"""What differs between TensorFlow, JAX and PyTorch. The rest is `keras.ops`."""
+"""Every difference between TensorFlow, JAX and PyTorch, and every workaround, with its reason."""
 
+from keras_ff.backend import masks, optimizers, xla
 from keras_ff.backend.common import NAME, Logs, Shape, Tensor
 from keras_ff.backend.distribution import (
     aliases,
-    call_locally,
     is_chief,
-    is_mirrored,
     model_scope,
     own_seeds,
     processes,
     replicas,
-    shards,
+    seed_states,
     sum_over_replicas,
-    xla_is_optional,
 )
+from keras_ff.backend.failures import DeferredInterrupt, keeping_state
 from keras_ff.backend.feeding import as_stream
-from keras_ff.backend.state import after_next_step, copy_metric_state, keeping_state
-from keras_ff.backend.step import (
-    after,
-    apply_gradients,
-    assign,
-    densify,
-    eagerly,
-    gradients,
-    repeatable,
-    run_step,
-)
+from keras_ff.backend.gradients import after, densify, vjp
+from keras_ff.backend.state import Scope, assign, compiled, eagerly, repeatable, run_step
 
 __all__ = [
     "NAME",
+    "DeferredInterrupt",
     "Logs",
+    "Scope",
     "Shape",
     "Tensor",
     "after",
-    "after_next_step",
     "aliases",
-    "apply_gradients",
     "as_stream",
     "assign",
-    "call_locally",
-    "copy_metric_state",
+    "compiled",
     "densify",
     "eagerly",
-    "gradients",
     "is_chief",
-    "is_mirrored",
     "keeping_state",
+    "masks",
     "model_scope",
+    "optimizers",
     "own_seeds",
     "processes",
     "repeatable",
     "replicas",
     "run_step",
-    "shards",
+    "seed_states",
     "sum_over_replicas",
-    "xla_is_optional",
+    "vjp",
+    "xla",
 ]

@@ -11,7 +11,7 @@ if NAME == "tensorflow":
 
 
 def as_stream(batches: keras.utils.PyDataset) -> Any:
-    """What to pass to `fit`, `evaluate` or `predict`, for batches that are tuples of arrays.
+    """What to pass to `fit` or `evaluate`, for batches that are trees of arrays.
 
     Keras's own pipeline for TensorFlow has two costs. Its `from_generator` makes every large
     allocation of a Python 3.11 process slow from then on. And its autotuner can oversleep at the
@@ -20,14 +20,14 @@ def as_stream(batches: keras.utils.PyDataset) -> Any:
     if NAME != "tensorflow":
         return batches
     first = batches[0]
-    dtypes = [tf.as_dtype(part.dtype) for part in first]
+    flat = keras.tree.flatten(first)
+    dtypes = [tf.as_dtype(part.dtype) for part in flat]
 
-    def read(index: Any) -> tuple[Any, ...]:
-        parts = tf.numpy_function(batches.__getitem__, [index], dtypes)
-        return tuple(
-            tf.ensure_shape(part, (None, *like.shape[1:]))
-            for part, like in zip(keras.tree.flatten(parts), first, strict=True)
-        )
+    def read(index: Any) -> Any:
+        parts = tf.numpy_function(lambda i: keras.tree.flatten(batches[i]), [index], dtypes)
+        pairs = zip(keras.tree.flatten(parts), flat, strict=True)
+        shaped = [tf.ensure_shape(part, (None, *like.shape[1:])) for part, like in pairs]
+        return keras.tree.pack_sequence_as(first, shaped)
 
     options = tf.data.Options()
     options.autotune.enabled = False

@@ -52,7 +52,7 @@ def _dense(
     widths: tuple[int, ...] = (500, 500, 500),
     collaboration: str = "none",
     loss: str = "auto",
-    negatives: str = "hard",
+    negatives: str = "auto",
     schedule: str | ff.Layerwise = "joint",
 ) -> ff.FFClassifier:
     layers = [keras.Input(input_shape), *map(ff.layers.FFDense, widths)]

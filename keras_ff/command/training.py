@@ -81,6 +81,8 @@ def _train(
             validation_data=validation,
             initial_epoch=len(history),
         )
+        if not (options.backprop or progress.stopped_by):
+            model.calibrate(*validation)
         folder.save(model, data.class_names, image_format, history)
     say(f"Saved the model, the plots and the TensorBoard logs in {folder.path}")
     if progress.stopped_by:

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_ff.backend import Shape, Tensor
+from keras_ff.backend import Shape, Tensor, masks
 from keras_ff.layers.ff_layer import FFLayer
 from keras_ff.utils import tensors
 
@@ -18,8 +18,9 @@ NORMALIZERS: dict[str, Any] = {
 
 
 def _pooled_squares(activities: Tensor) -> Tensor:
-    positions = tuple(range(1, len(activities.shape) - 1))
-    return ops.mean(ops.square(activities), axis=positions)
+    if len(activities.shape) == 3:
+        return tensors.mean_over_steps(ops.square(activities), masks.get(activities))
+    return ops.mean(ops.square(activities), axis=tuple(range(1, len(activities.shape) - 1)))
 
 
 def _mean_by_region(images: Tensor, rows: int, columns: int) -> Tensor:
@@ -38,6 +39,10 @@ class ClassHead(keras.layers.Layer):
     def __init__(self, layer: FFLayer, num_classes: int, **kwargs: Any) -> None:
         super().__init__(dtype="float32", **kwargs)
         self.goodness, self.num_classes = layer.goodness, num_classes
+        self.supports_masking = True
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor) -> None:
+        """The goodness has no steps left."""
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.num_classes)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+from keras import ops
 
 from keras_ff.backend import Shape, Tensor
 from keras_ff.layers.ff_layer import FFLayer
@@ -16,7 +17,8 @@ class FFBlock(FFLayer):
     Gradients flow freely inside the block, and never out of it.
 
     Args:
-        layer: A layer with one input and one output.
+        layer: A layer with one output. The first block of a model may take token ids, or a dict or
+            a tuple of inputs, and gets those unscaled.
         activation: Applied to that output. In the first FF layer of an
             `FFClassifier` the label is added in between, so give the activation
             here and not to `layer`.
@@ -39,15 +41,30 @@ class FFBlock(FFLayer):
         if not self.trainable:
             layer.trainable = False
 
-    def build(self, input_shape: Shape) -> None:
-        outputs = self.layer(keras.KerasTensor((None, *input_shape[1:])))
-        self._sample_shape = tuple(outputs.shape[1:])
+    def build(self, input_shape: Any) -> None:
+        shapes = keras.tree.map_shape_structure(lambda shape: (None, *shape[1:]), input_shape)
+        inputs = keras.tree.map_shape_structure(keras.KerasTensor, shapes)
+        declared = getattr(self.layer, "inputs", None) or ()
+        for tensor, like in zip(keras.tree.flatten(inputs), declared, strict=False):
+            tensor._dtype = like.dtype
+        self._sample_shape = tuple(self.layer(inputs).shape[1:])
         super().build(input_shape)
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (input_shape[0], *self._sample_shape)
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        return (None, *self._sample_shape)
 
-    def transform(self, inputs: Tensor, training: bool) -> Tensor:
+    def takes_raw(self, inputs: Any) -> bool:
+        """Several inputs and token ids go to `layer` as they are."""
+        if keras.tree.is_nested(inputs):
+            return True
+        # An embedding of positions may stand beside floats, but those have a feature axis.
+        ids = len(inputs.shape) == 2 and holds(self.layer, keras.layers.Embedding)
+        return self.sequences and (ids or _starts_with_embedding(self.layer))
+
+    def transform(self, inputs: Any, training: bool) -> Tensor:
+        if self.sequences and _starts_with_embedding(self.layer):
+            # Mixed precision would round ids that came as floats.
+            inputs = ops.cast(inputs, "int32")
         return self.layer(inputs, training=training)
 
     def get_config(self) -> dict[str, Any]:
@@ -58,3 +75,14 @@ class FFBlock(FFLayer):
     def from_config(cls, config: dict[str, Any]) -> "FFBlock":
         layer = keras.saving.deserialize_keras_object(config["layer"])
         return cls(**{**config, "layer": layer})
+
+
+def holds(layer: keras.layers.Layer, kinds: Any) -> bool:
+    """Whether a layer is of one of these kinds, or has such a layer inside it."""
+    return any(isinstance(part, kinds) for part in layer._flatten_layers())
+
+
+def _starts_with_embedding(layer: keras.layers.Layer) -> bool:
+    if isinstance(layer, keras.Sequential):
+        return _starts_with_embedding(layer.layers[0])
+    return isinstance(layer, keras.layers.Embedding)

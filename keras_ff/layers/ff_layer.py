@@ -1,9 +1,10 @@
 """What every FF layer does: normalise, transform, activate, and measure goodness."""
 
+import contextvars
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -11,13 +12,32 @@ from keras import ops
 
 from keras_ff import backend, losses
 from keras_ff import goodness as goodness_functions
-from keras_ff.backend import Shape, Tensor
+from keras_ff.backend import Shape, Tensor, masks
 from keras_ff.utils import tensors
-from keras_ff.utils.arguments import check_choice, check_number
+from keras_ff.utils.arguments import (
+    check_choice,
+    check_number,
+    given_arguments,
+    remember_arguments,
+    serialize,
+)
 from keras_ff.utils.normalization import normalize
 
 _AUTO_ALPHA = 10.0
 _PEER_BETA = 0.9
+
+
+class _Request(NamedTuple):
+    """What a model asks of the layer that it is running."""
+
+    layer: Any = None
+    scaled: bool = False
+    hook: Callable[[Tensor], Tensor] = lambda preactivation: preactivation
+
+
+# Not arguments of `call`, so that a subclass can override `call` without knowing of them.
+_NO_REQUEST = _Request()
+_REQUEST = contextvars.ContextVar("request", default=_NO_REQUEST)
 
 
 class FFLayer(keras.layers.Layer):
@@ -36,7 +56,14 @@ class FFLayer(keras.layers.Layer):
         loss: This layer's local loss, in place of the model's.
         peer_normalization: The weight of Hinton's penalty that pulls each unit's
             running mean activity towards the layer's mean. He uses 0.03.
+        sequences: Read samples of shape `(steps, features)` as sequences: leave padding out, and
+            let no step depend on a later one. `False` reads each sample as a whole.
     """
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        layer = super().__new__(cls, *args, **kwargs)
+        remember_arguments(layer, args, kwargs)
+        return layer
 
     def __init__(
         self,
@@ -45,9 +72,12 @@ class FFLayer(keras.layers.Layer):
         goodness: Any = "mean_of_squares",
         loss: Any = None,
         peer_normalization: float = 0.0,
+        sequences: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        # Raw inputs may not fit in float16 until they are normalised.
+        super().__init__(**{"autocast": False, **kwargs})
+        self.supports_masking, self.sequences = True, sequences
         if normalization is not None:
             check_choice("normalization", normalization, ("auto", "rms", "unit"))
         self.activation = keras.activations.get(activation)
@@ -58,7 +88,8 @@ class FFLayer(keras.layers.Layer):
 
     def build(self, input_shape: Shape) -> None:
         output_shape = self.compute_output_shape(input_shape)
-        self._size = math.prod(length or 1 for length in output_shape[1:])
+        units = output_shape[-1:] if self.is_sequence(output_shape) else output_shape[1:]
+        self._size = math.prod(length or 1 for length in units)
         if self.peer_normalization:
             self.running_activity = self.add_weight(
                 name="running_activity",
@@ -77,21 +108,66 @@ class FFLayer(keras.layers.Layer):
         """Maps normalised inputs to the pre-activation."""
         raise NotImplementedError
 
-    def preactivate(
-        self, inputs: Tensor, training: bool = False, standardized: bool = False
-    ) -> Tensor:
-        """The pre-activation. `standardized` inputs are not normalised again."""
-        inputs = ops.stop_gradient(inputs)
-        if not standardized:
-            inputs = normalize(inputs, self.normalization)
-        return self.transform(ops.cast(inputs, self.compute_dtype), training)
+    def is_sequence(self, shape: Shape) -> bool:
+        """Whether a batch of this shape has steps along its second axis."""
+        return self.sequences and len(shape) == 3 and self.feature_axes(2) == 1
 
-    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        return self.activation(self.preactivate(inputs, training))
+    def takes_raw(self, inputs: Any) -> bool:
+        """Whether these inputs must not be scaled, as token ids must not."""
+        return False
+
+    def preactivate(self, inputs: Any, training: bool = False) -> Tensor:
+        """Normalises and transforms the inputs. A model adds its label to the result."""
+        request = _REQUEST.get() if _REQUEST.get().layer is self else _NO_REQUEST
+        inputs = masks.apply(ops.stop_gradient, inputs)
+        if self.takes_raw(inputs):
+            return request.hook(self.transform(inputs, training))
+        mask = masks.get(inputs) if self.sequences else None
+        inputs = masks.zero_padding(ops.stop_gradient(inputs), mask)
+        if not request.scaled:
+            inputs = normalize(inputs, self.normalization, self.is_sequence(inputs.shape))
+        outputs = self.transform(masks.attach(ops.cast(inputs, self.compute_dtype), mask), training)
+        if masks.get(outputs) is None and self.is_sequence(outputs.shape):
+            same_steps = outputs.shape[1] is not None and outputs.shape[1] == inputs.shape[1]
+            masks.attach(outputs, mask if same_steps else None)
+        return request.hook(outputs)
+
+    def activate(self, preactivation: Tensor) -> Tensor:
+        """The activities, which are zero where a sequence is padded."""
+        mask = masks.get(preactivation) if self.is_sequence(preactivation.shape) else None
+        return masks.zero_padding(self.activation(preactivation), mask)
+
+    def call(self, inputs: Any, training: bool = False) -> Tensor:
+        return self.activate(self.preactivate(inputs, training))
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        """`call` attaches the mask itself."""
+
+    def run(
+        self, inputs: Any, training: bool, scaled: bool, hook: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        """Calls the layer for a model.
+
+        Args:
+            scaled: The model has scaled the inputs, so they are not normalised again.
+            hook: Sees the pre-activation, and returns the one to activate.
+        """
+        token = _REQUEST.set(_Request(self, scaled, hook))
+        try:
+            return self(inputs, training=training)
+        finally:
+            _REQUEST.reset(token)
 
     def compute_goodness(self, activities: Tensor) -> Tensor:
-        """The float32 goodness of each row of this layer's output."""
-        return self.goodness(ops.cast(tensors.flatten(activities), "float32"))
+        """The float32 goodness of each row of this layer's output.
+
+        A sequence's goodness is the mean over its real steps.
+        """
+        values = ops.cast(activities, "float32")
+        if not self.is_sequence(values.shape):
+            return self.goodness(tensors.flatten(values))
+        by_step = ops.reshape(self.goodness(tensors.fold(values)), ops.shape(values)[:2])
+        return tensors.mean_over_steps(by_step, masks.get(activities))
 
     @property
     def goodness_scale(self) -> float:
@@ -122,8 +198,7 @@ class FFLayer(keras.layers.Layer):
             [self.compute_goodness(positive), self.compute_goodness(negative)], axis=1
         )
         truth = ops.zeros_like(goodness) + ops.convert_to_tensor([1.0, 0.0])
-        threshold = losses.natural_threshold(self.goodness_scale)
-        loss = losses.with_threshold(self.loss or self.auto_loss, threshold)
+        loss = losses.with_threshold(self.loss or self.auto_loss, self.goodness_scale)
         return loss(truth, goodness, sample_weight)
 
     def peer_loss(self, preactivation: Tensor, weight: Tensor) -> Tensor:
@@ -132,7 +207,9 @@ class FFLayer(keras.layers.Layer):
         activities = preactivation + ops.stop_gradient(
             self.activation(preactivation) - preactivation
         )
-        if positions := tuple(range(1, len(activities.shape) - 1)):
+        if self.is_sequence(activities.shape):
+            activities = tensors.mean_over_steps(activities, masks.get(preactivation))
+        elif positions := tuple(range(1, len(activities.shape) - 1)):
             activities = ops.mean(activities, axis=positions)
         mean = tensors.weighted_mean(activities, weight)
         running = _PEER_BETA * self.running_activity + (1 - _PEER_BETA) * mean
@@ -140,14 +217,17 @@ class FFLayer(keras.layers.Layer):
         return self.peer_normalization * ops.var(running)
 
     def get_config(self) -> dict[str, Any]:
-        serialize = keras.saving.serialize_keras_object
+        # Keras stops saving a subclass's own arguments as soon as a parent defines this method.
+        ours = [f.__module__.startswith("keras_ff.") for f in (self.get_config, self.__init__)]
         return {
+            **(given_arguments(self) if ours == [True, False] else {}),
             **super().get_config(),
             "activation": keras.activations.serialize(self.activation),
             "normalization": self.normalization,
             "goodness": serialize(self.goodness),
             "loss": serialize(self.loss),
             "peer_normalization": self.peer_normalization,
+            "sequences": self.sequences,
         }
 
 

@@ -1,63 +1,169 @@
-"""What all FF models share: γ, the schedule, `compile`, and the goodness they report."""
+"""The one base model. It owns all state, and holds a network and an objective."""
 
 import functools
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
+from keras_ff import backend, losses, schedules
 from keras_ff import collaboration as collaborations
-from keras_ff import losses, schedules
-from keras_ff.backend import Tensor
-from keras_ff.models import batches, defaults
-from keras_ff.models.storage import StoredStack
-from keras_ff.models.views import Views, predict_in_batches
-from keras_ff.utils.arguments import check_count
+from keras_ff.backend import Shape, Tensor, masks
+from keras_ff.models import defaults, saving, summaries, voting
+from keras_ff.networks.base import Batch
+from keras_ff.networks.chain import Chain
+from keras_ff.objectives.base import Objective, stack
+from keras_ff.objectives.presets import PRESETS, Preset
+from keras_ff.training import data, loops, metrics, steps
+from keras_ff.training.plan import Plan
+from keras_ff.training.prediction import Predictor
+from keras_ff.utils import migration, tensors
+from keras_ff.utils.arguments import check_count, deserialize, register, resolve, serialize
+from keras_ff.utils.normalization import normalize
 
 
-class FFModel(StoredStack):
-    """A stack of layers with the settings of FF training."""
+@register
+class FFModel(keras.Model):
+    """Trains each block of a network on a local loss, which its objective defines.
 
-    #: How many rows a sample becomes in a prediction.
-    _passes = 1
-    _has_heads = False
-    _xla_for_training_only = False
-    _test_steps = 1
-    jit_compile: bool
-    steps_per_execution: int
+    The other models are this one with a ready-made objective. Use it for an objective of your own.
+
+    Args:
+        layers: FF layers, with plain Keras layers before and between them. The list may start with
+            a `keras.Input`, or a dict or a tuple of them.
+        objective: A `keras_ff.objectives.Objective`.
+        collaboration: `"none"`, `"previous"`, `"all"` or a `Collaboration`.
+        schedule: `"joint"` or a `Layerwise`.
+        voters: The positions, among the FF layers, of those that vote. All by default.
+        seed: Seeds the negatives and the shuffling. `keras.utils.set_random_seed` seeds everything.
+        minimize_goodness: Give true candidates low goodness, and vote for the lowest.
+    """
 
     def __init__(
         self,
-        layers: Sequence[Any],
-        collaboration: Any,
-        schedule: Any,
-        voters: Sequence[int] | None,
-        minimize_goodness: bool,
-        seed: int | None,
+        layers: Any,
+        objective: Any,
+        collaboration: Any = "none",
+        schedule: Any = "joint",
+        voters: Sequence[int] | None = None,
+        seed: int | None = None,
+        minimize_goodness: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(layers, **kwargs)
-        defaults.allow_jit(self.chain)
+        # Raw inputs may not fit in float16 until they are standardised.
+        super().__init__(**{"autocast": False, **kwargs})
+        self.network: Any = layers if hasattr(layers, "blocks") else Chain(layers)
+        self.objective = resolve("objective", objective, {}, Objective)
+        self.objective.model = self
         self.collaboration = collaborations.get(collaboration)
         self.schedule = schedules.get(schedule)
         if self.collaboration.mode == "all" and isinstance(self.schedule, schedules.Layerwise):
             raise ValueError(
                 "collaboration='all' needs the goodness of later layers, which are still "
-                "untrained under `Layerwise`. Use 'previous' or 'none', or the joint "
-                "schedule."
+                "untrained under `Layerwise`. Use 'previous' or 'none', or the joint schedule."
             )
-        if self.collaboration.heads_only and not self._has_heads:
+        if self.collaboration.heads_only and not self.objective.shields_heads:
             raise ValueError(collaborations.NO_PROJECTIONS)
-        self.voters = _check_voters(voters, len(self.ff_layers))
+        depth = len(self.block_names)
+        self.voters = voting.check_voters(voters, depth)
         self.minimize_goodness = minimize_goodness
         self.seed = None if seed is None else check_count("seed", seed, minimum=0)
         self.seed_generator = keras.random.SeedGenerator(self.seed)
-        self.epochs_done = self._add_state("epochs_done", 0)
-        self.steps_done = self._add_state("steps_done", 0)
-        self.phase = self._add_state("phase", 0)
-        self._views = Views()
+        self.epochs_done = self.add_state("epochs_done", 0)
+        self.steps_done = self.add_state("steps_done", 0)
+        self.phase = self.add_state("phase", 0)
+        self.skipped_samples = self.add_state("skipped_samples", 0, aggregation="sum")
+        self.mixed_samples = self.add_state("mixed_samples", 0, aggregation="sum")
+        self.idle_samples = self.add_state("idle_samples", 0, shape=(depth,))
+        self.vote_scale = self.add_state("vote_scale", 1)
+        self._trackers = [
+            keras.metrics.Mean(name=f"{name}_loss")
+            for name in (*self.block_names, *self.objective.logged)
+        ]
+        self._own(self.network.owned)
+        backend.xla.allow_warps(self)
+        vars(self).update(preset=PRESETS[0], _predictor=Predictor(self))
+        if self.network.inputs.spec is not None:
+            self.build(None)
+
+    def add_state(
+        self, name: str, value: float, aggregation: str = "only_first_replica", shape: Shape = ()
+    ) -> keras.Variable:
+        """A saved value that does not learn."""
+        # Always float32: TensorFlow cannot place an int32 variable on a GPU.
+        initializer = keras.initializers.Constant(value)
+        options = {"trainable": False, "autocast": False, "aggregation": aggregation}
+        return self.add_weight(shape, initializer, "float32", name=name, **options)
+
+    def _own(self, parts: dict[str, Any]) -> None:
+        for name, part in parts.items():
+            if getattr(self, name, None) is None:
+                setattr(self, name, part)
+
+    def build(self, input_shape: Any) -> None:
+        if self.network.inputs.spec is None:
+            self.network.declare(keras.tree.map_shape_structure(keras.KerasTensor, input_shape))
+        self.network.build()
+        self._own(self.network.owned)
+        self.objective.build()
+
+    # The parts
+
+    @property
+    def blocks(self) -> Sequence[Any]:
+        return self.network.blocks
+
+    @property
+    def block_names(self) -> list[str]:
+        """The name of each local loss, as in the logs."""
+        return self.network.names
+
+    @property
+    def block_variables(self) -> list[list[keras.Variable]]:
+        """The trainable weights that learn from each local loss."""
+        return [self.variables_of(index) for index in range(len(self.block_names))]
+
+    def variables_of(self, index: int) -> list[keras.Variable]:
+        parts = self.objective.parts(index)
+        owned = [w for part in parts for w in getattr(part, "trainable_weights", [part])]
+        return self.network.variables(index) + owned
+
+    @property
+    def ff_layers(self) -> list[Any]:
+        """The FF layers, in order."""
+        return [link.layer for link in self.network.links]
+
+    @property
+    def sample_shape(self) -> Shape:
+        return tuple(self.network.inputs.spec.shape[1:])
+
+    @property
+    def num_classes(self) -> int | None:
+        return self.objective.num_classes
+
+    @property
+    def local_losses(self) -> list[losses.LocalLoss]:
+        """The loss of each FF layer, with every open setting filled in."""
+        if not self.built:
+            raise ValueError(
+                "The losses depend on the layers' sizes. Build the model first: start "
+                "`layers` with `keras.Input`, or call `build` or `fit`."
+            )
+        return [self.objective.local_loss(index) for index in range(len(self.block_names))]
+
+    @property
+    def thresholds(self) -> list[float | None]:
+        """Each FF layer's θ, or `None` where its loss has no threshold."""
+        return [getattr(loss, "threshold", None) for loss in self.local_losses]
+
+    def summary(self, *args: Any, **kwargs: Any) -> None:
+        """As `keras.Model.summary`, with the layers and their heads in the order of running."""
+        summaries.in_running_order(self).summary(*args, **kwargs)
+
+    # Compiling
 
     def compile(
         self,
@@ -77,19 +183,21 @@ class FFModel(StoredStack):
             optimizer: Any Keras optimizer. One serves all layers.
             loss: The local loss of each layer that has none of its own. `"auto"` is
                 `Symmetric`, or `GoodnessCrossentropy` for a single pass, scaled to each layer.
+                In an untrained model, the settings that were left on `"auto"` follow from it.
             loss_weights: Not supported: no layer's loss competes with another's.
             jit_compile: `"auto"` also turns XLA on to train dense models on a TensorFlow CPU.
         """
         if loss_weights is not None:
             raise ValueError(
-                "Each FF layer has a loss to itself, so there is nothing to weigh. Leave "
-                "out `loss_weights`; to vary a layer's loss, pass `loss=` to that layer."
+                "Each block has a loss to itself, so there is nothing to weigh. Leave out "
+                "`loss_weights`; to vary an FF layer's loss, pass `loss=` to that layer."
             )
-        loss = losses.get(loss)
-        optimizer = defaults.get_optimizer(optimizer)
-        use_xla = jit_compile == "auto" and not run_eagerly and defaults.suits_xla(self)
+        loss = self.objective.compile(loss, bool(metrics or weighted_metrics))
+        if not self.steps_done.numpy():
+            self.use_preset(self.objective.preset_for(loss))
+        use_xla = jit_compile == "auto" and not run_eagerly and backend.xla.speeds_up_training(self)
         super().compile(
-            optimizer=optimizer,
+            optimizer=defaults.get_optimizer(optimizer, self.preset),
             metrics=metrics,
             weighted_metrics=weighted_metrics,
             run_eagerly=run_eagerly,
@@ -98,97 +206,122 @@ class FFModel(StoredStack):
             auto_scale_loss=auto_scale_loss,
         )
         self.loss = loss
-        # Saved as asked, because "auto" means something else on another backend.
-        self._asked_jit_compile = jit_compile
-        self._xla_for_training_only = use_xla
+        self.plan = Plan(self, jit_compile, xla_for_training_only=use_xla)
+
+    def use_preset(self, preset: Preset) -> None:
+        """Adopts the settings that go with a loss."""
+        self.objective.use_preset(preset)
+        vars(self).update(preset=preset, _predictor=Predictor(self))
+        self.train_function = self.test_function = None
 
     @property
-    def _jit_predictions(self) -> bool:
+    def jit_predictions(self) -> bool:
         # Without an optimizer to fuse, TensorFlow's own matrix products beat XLA's.
-        return self.jit_compile and not self._xla_for_training_only
+        return self.jit_compile and not (self.compiled and self.plan.xla_for_training_only)
 
-    def _make_forward_function(self, make: Callable[..., Any]) -> None:
-        training, self.jit_compile = self.jit_compile, self._jit_predictions
-        make(force=True)
-        self.jit_compile = training
+    @property
+    def optimized_variables(self) -> list[keras.Variable]:
+        """The weights that the optimizer keeps state for, in the order of its slots."""
+        built = self.compiled and self.optimizer.built
+        return backend.optimizers.served(self.optimizer) if built else self.trainable_variables
 
-    def make_predict_function(self, force: bool = False) -> Any:
-        if force or self.predict_function is None:
-            self._make_forward_function(super().make_predict_function)
-        return self.predict_function
+    # Training
+
+    @functools.wraps(keras.Model.fit)
+    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        given = inspect.signature(keras.Model.fit).bind(self, *args, **kwargs)
+        given.apply_defaults()
+        return loops.fit(given.arguments.pop("self"), **given.arguments)
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """As `keras.Model.evaluate`, with each layer's loss only under `return_dict`.
+
+        So `loss, accuracy = model.evaluate(x, y)` works as with any classifier.
+        """
+        options = {"verbose": verbose, "steps": steps, "callbacks": callbacks, **kwargs}
+        logs = loops.evaluate(self, (x, y, sample_weight), batch_size, **options)
+        return logs if return_dict else metrics.listed(self, logs, without=self._trackers)
+
+    def train_on_batch(
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        return_dict: bool = False,
+    ) -> Any:
+        batch = loops.one_batch(self, (x, y, sample_weight), "train", class_weight)
+        with backend.DeferredInterrupt():
+            return super().train_on_batch(*batch, return_dict=return_dict)
+
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        batch = loops.one_batch(self, (x, y, sample_weight), "test")
+        with backend.DeferredInterrupt():
+            return super().test_on_batch(*batch, return_dict=return_dict)
+
+    def train_step(self, *arguments: Any) -> Any:
+        state = self.trainable_variables, self.non_trainable_variables, self.optimizer.variables
+        step = functools.partial(steps.train, self)
+        return backend.run_step(step, arguments, *state, self.metrics_variables)
+
+    def test_step(self, *arguments: Any) -> Any:
+        state = self.trainable_variables, self.non_trainable_variables, self.metrics_variables
+        return backend.run_step(functools.partial(steps.test, self), arguments, *state)
+
+    def make_train_function(self, force: bool = False) -> Any:
+        self.plan.prepare_optimizer()
+        return self.plan.function("train", super().make_train_function, force)
 
     def make_test_function(self, force: bool = False) -> Any:
-        if force or self.test_function is None or self._test_steps != self.steps_per_execution:
-            self._test_steps = self.steps_per_execution
-            self._make_forward_function(super().make_test_function)
-        return self.test_function
+        with backend.xla.setting(self, "jit_compile", self.jit_predictions):
+            return self.plan.function("test", super().make_test_function, force)
 
-    def get_compile_config(self) -> dict[str, Any]:
-        if not self.compiled:
-            return {}
-        return {
-            **super().get_compile_config(),
-            # The live optimizer, so that loss scaling comes back as it was.
-            "optimizer": keras.saving.serialize_keras_object(self.optimizer),
-            "auto_scale_loss": False,
-            "loss": keras.saving.serialize_keras_object(self.loss),
-            "jit_compile": self._asked_jit_compile,
-            "optimizer_built": self.optimizer.built,
-        }
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        """Keras calls this to build the metrics. The steps update them without the bad samples."""
+        if metrics.compiled(self) is not None:
+            targets, valid = self.objective.read_targets(y)
+            metrics.update(self, Batch(x, y, targets, ops.cast(valid, "float32")), y_pred)
+        return self.get_metrics_result()
 
-    def compile_from_config(self, config: dict[str, Any]) -> None:
-        arguments = keras.saving.deserialize_keras_object(config)
-        optimizer_built = arguments.pop("optimizer_built")
-        self.compile(**arguments)
-        if optimizer_built:
-            self.optimizer.build(self.trainable_variables)
+    # Predicting
 
-    @property
-    def local_losses(self) -> list[losses.LocalLoss]:
-        """The loss of each FF layer, with every open setting filled in."""
-        if not self.built:
-            raise ValueError(
-                "The losses depend on the layers' sizes. Build the model first: start "
-                "`layers` with `keras.Input`, or call `build` or `fit`."
-            )
-        return self._losses_of(range(len(self.ff_layers)))
+    def call(self, x: Any) -> Tensor:
+        return self.vote(self._scores(x))
 
-    def _losses_of(self, span: range) -> list[losses.LocalLoss]:
-        layers, scales = self.ff_layers, self._goodness_scales
-        own = [losses.natural_threshold(scale) for scale in scales]
-        thresholds = own + self.collaboration.shares(scales) @ own
-        return [
-            losses.with_threshold(layers[i].loss or self.loss or self._auto_loss(i), thresholds[i])
-            for i in span
-        ]
+    def _scores(self, x: Any) -> Tensor:
+        return stack(self.objective.respond(self.blocks, Batch(self.network.prepare(x))).scores)
 
-    def _auto_loss(self, index: int) -> losses.LocalLoss:
-        return self.ff_layers[index].auto_loss
+    def compute_goodness(self, x: Any) -> Tensor:
+        """Goodness without γ for one batch: `(samples, layers, candidates)`."""
+        return self.objective.goodness(self._scores(x))
 
-    @property
-    def thresholds(self) -> list[float | None]:
-        """Each FF layer's θ, or `None` where its loss has no threshold."""
-        return [getattr(loss, "threshold", None) for loss in self.local_losses]
+    def compute_features(self, x: Any) -> Tensor:
+        """`predict_features` for one batch."""
+        found = self.objective.features(Batch(self.network.prepare(x)))
+        parts = [normalize(tensors.flatten(found[index]), "rms") for index in self.voters]
+        return ops.concatenate(parts, axis=1)
 
-    @property
-    def _goodness_scales(self) -> list[float]:
-        return [layer.goodness_scale for layer in self.ff_layers]
+    def sum_votes(self, goodness: Tensor) -> Tensor:
+        """Sums `(samples, layers, ...)` scores over the voters that have started."""
+        return voting.total(self, self.objective.votes(goodness), voting.weights(self))
 
-    def compute_goodness(self, x: Tensor) -> Tensor:
-        """Goodness without γ for one batch: `(samples, FF layers, candidates)`."""
-        raise NotImplementedError
-
-    def predict_goodness(self, x: Any, batch_size: int | None = None) -> np.ndarray:
-        """Goodness without γ, as a `(samples, FF layers, candidates)` array.
-
-        Takes whatever `predict` takes, and works in batches.
-        """
-        return self._predict_with(self.compute_goodness, x, batch_size)
-
-    def _predict_with(
-        self, method: Callable[[Tensor], Tensor], x: Any, batch_size: int | None
-    ) -> np.ndarray:
-        return self._predict_on(self._views.get(self, method), x, batch_size)
+    def vote(self, goodness: Tensor) -> Tensor:
+        """The prediction, such as class probabilities, from `(samples, layers, ...)` scores."""
+        prediction = self.objective.predict(voting.logits(self, goodness, voting.weights(self)))
+        return masks.attach(prediction, masks.get(goodness))
 
     @functools.wraps(keras.Model.predict)
     def predict(
@@ -199,60 +332,112 @@ class FFModel(StoredStack):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Any:
-        return self._predict_on(self, x, batch_size, verbose, steps, callbacks)
+        return self._predictor(self.call, x, batch_size, verbose, steps, callbacks)
 
-    def _predict_on(self, model: keras.Model, x: Any, batch_size: int | None, *args: Any) -> Any:
-        x = batches.as_array(x)
-        if batches.is_array(x):
-            self.check_inputs(x)
-            batch_size = batch_size or defaults.predict_batch_size(self._passes)
-        else:
-            x = batches.batched(x, batch_size or defaults.predict_batch_size(self._passes))
-        return predict_in_batches(model, x, batch_size, *args)
+    def predict_on_batch(self, x: Any) -> Any:
+        return self._predictor(self.call, x)
+
+    def predict_goodness(self, x: Any, batch_size: int | None = None) -> np.ndarray:
+        """Goodness without γ, as a `(samples, layers, candidates)` array.
+
+        Takes whatever `predict` takes, and works in batches.
+        """
+        return self._predictor(self.compute_goodness, x, batch_size)
+
+    def predict_features(self, x: Any, batch_size: int | None = None) -> np.ndarray:
+        """The voters' activities side by side, each scaled to a root mean square of 1.
+
+        A model that takes a label with its input gets the neutral one, which favours no class.
+        """
+        return self._predictor(self.compute_features, x, batch_size)
+
+    def calibrate(self, x: Any, y: Any = None) -> float:
+        """Fits `vote_scale` so that the probabilities are right on these validation samples.
+
+        No sample changes its class. The scale is saved with the model, and further training resets
+        it. Returns the temperature, which is the old scale over the new.
+        """
+        return voting.calibrate(self, x, y)
 
     def check_inputs(self, x: Any) -> None:
-        """Raises unless an array of inputs is finite and fits the model, which it may build."""
-        batches.check_inputs(x, text=self._input_dtype == "string")
-        self._accept(x.shape)
+        """Raises unless inputs are finite and fit the model, which it may build."""
+        data.inputs(self, x, 32)
 
-    def sum_votes(self, goodness: Tensor) -> Tensor:
-        """Sums `(samples, FF layers, candidates)` goodness over the voters that have started."""
-        depth = len(self.ff_layers)
-        phases = range(self.schedule.phase(2**31, depth) + 1)
-        table = np.zeros((len(phases), depth), "float32")
-        for phase in phases:
-            newest = self.schedule.learners(phase, depth)[-1]
-            table[phase, [i for i in self.voters if i <= newest] or newest] = 1
-        table *= self._vote_rates
-        # Read from the weight, so that restoring weights restores the vote.
-        mask = ops.take(table, ops.cast(self.phase, "int32"), axis=0)
-        return ops.sum(ops.multiply(goodness, mask[:, None]), axis=1)
+    # Saving
 
-    @property
-    def _vote_rates(self) -> np.ndarray:
-        return self.collaboration.rates(self._goodness_scales)[0]
+    @functools.wraps(keras.Model.save)
+    def save(
+        self, filepath: Any, overwrite: bool = True, zipped: Any = None, **kwargs: Any
+    ) -> None:
+        if str(filepath).endswith((".h5", ".hdf5")):
+            raise ValueError(
+                "The legacy HDF5 format cannot hold this model. End the name in `.keras`, or use "
+                f"`save_weights` with `.weights.h5`. Received: filepath={filepath}"
+            )
+        write = functools.partial(super().save, overwrite=overwrite, zipped=zipped, **kwargs)
+        saving.write_safely(filepath, write) if overwrite and zipped is not False else write(
+            filepath
+        )
 
-    @property
-    def _sign(self) -> float:
-        return -1.0 if self.minimize_goodness else 1.0
+    @functools.wraps(keras.Model.save_weights)
+    def save_weights(
+        self, filepath: Any, overwrite: bool = True, max_shard_size: Any = None
+    ) -> None:
+        if max_shard_size or not overwrite:
+            return super().save_weights(filepath, overwrite, max_shard_size)
+        saving.write_safely(filepath, super().save_weights)
+
+    @functools.wraps(keras.Model.export)
+    def export(self, filepath: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.built and len(args) < 3:
+            # Keras would guess one input, of the type that the model computes in.
+            kwargs.setdefault("input_signature", [self.network.inputs.signature()])
+            self._called = True
+        return super().export(filepath, *args, **kwargs)
+
+    def save_own_variables(self, store: Any) -> None:
+        saving.save_state(self, store)
+
+    def load_own_variables(self, store: Any) -> None:
+        saving.load_state(self, store)
 
     def get_config(self) -> dict[str, Any]:
-        serialize = keras.saving.serialize_keras_object
-        return {
-            **super().get_config(),
+        config = {
+            "objective": serialize(self.objective) if type(self) is FFModel else None,
             "collaboration": serialize(self.collaboration),
             "schedule": serialize(self.schedule),
             "voters": list(self.voters),
             "minimize_goodness": self.minimize_goodness,
             "seed": self.seed,
         }
+        taken = inspect.signature(type(self).__init__).parameters
+        return {
+            "format": migration.FORMAT,
+            "name": self.name,
+            "trainable": self.trainable,
+            "dtype": self.dtype_policy.name,
+            **migration.without_new_keras_defaults(self.network.get_config()),
+            **{name: value for name, value in config.items() if name in taken},
+        }
 
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+        return cls(**saving.arguments(config, cls.__name__, custom_objects))
 
-def _check_voters(voters: Sequence[int] | None, depth: int) -> tuple[int, ...]:
-    chosen = list(range(depth)) if voters is None else np.ravel(voters).tolist()
-    if not chosen or not all(type(i) is int and -depth <= i < depth for i in chosen):
-        raise ValueError(
-            f"`voters` must list some of the {depth} FF layers by position, from 0 to "
-            f"{depth - 1}; plain layers do not count. Received: voters={voters!r}"
-        )
-    return tuple(sorted({index % depth for index in chosen}))
+    def get_build_config(self) -> dict[str, Any] | None:
+        return self.network.inputs.get_config() if self.built else None
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        self.network.inputs.load_config(config)
+        self.build(config.get("input_shape"))
+
+    def get_compile_config(self) -> dict[str, Any]:
+        return super().get_compile_config() | self.plan.get_config() if self.compiled else {}
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        arguments = deserialize(config)
+        built, rates = arguments.pop("optimizer_built"), arguments.pop("first_rates", None)
+        self.compile(**arguments)
+        if built:
+            self.plan.prepare_optimizer()
+            self.plan.first_rates = rates or self.plan.first_rates

@@ -1,73 +1,27 @@
-"""What `"auto"` stands for. `benchmarks/defaults.py` measures these choices."""
+"""The optimizer, the batch size and the epochs that nobody chose."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import keras
 
 from keras_ff import backend
-from keras_ff.layers import FFDense
-from keras_ff.layers.class_heads import ClassGroups, ClassProjection
-from keras_ff.layers.standardizer import Standardizer
+from keras_ff.objectives.presets import Preset
 from keras_ff.optimizers import DecayingAdam
 
-# Anything else may be a black box that XLA cannot compile, or run slower under it.
-_XLA_LAYERS = (
-    ClassGroups,
-    ClassProjection,
-    FFDense,
-    Standardizer,
-    keras.layers.BatchNormalization,
-    keras.layers.Dense,
-    keras.layers.Dropout,
-    keras.layers.Flatten,
-    keras.layers.GaussianNoise,
-    keras.layers.LayerNormalization,
-    keras.layers.Normalization,
-    keras.layers.Rescaling,
-    keras.layers.Reshape,
-)
 
-# Keras marks these as not compilable, which holds for TensorFlow alone. On JAX it would run the
-# whole step operation by operation, several times slower.
-_WARPS = (
-    keras.layers.RandomRotation,
-    keras.layers.RandomShear,
-    keras.layers.RandomTranslation,
-    keras.layers.RandomZoom,
-)
-
-
-def allow_jit(layers: Iterable[keras.layers.Layer]) -> None:
-    """Lets JAX compile Keras's geometric augmentations."""
-    for layer in layers:
-        if backend.NAME == "jax" and type(layer) in _WARPS:
-            layer.supports_jit = True
-        allow_jit(getattr(layer, "layers", ()))
-
-
-def suits_xla(model: keras.Model) -> bool:
-    return backend.xla_is_optional() and all(type(layer) in _XLA_LAYERS for layer in model.layers)
-
-
-def get_optimizer(identifier: Any) -> keras.optimizers.Optimizer:
+def get_optimizer(identifier: Any, preset: Preset) -> keras.optimizers.Optimizer:
     if identifier == "auto":
-        return DecayingAdam()
+        return DecayingAdam(preset.learning_rate, preset.decay_steps)
     optimizer = keras.optimizers.get(identifier)
     if optimizer is None:
         raise ValueError("`optimizer` cannot be None. Pass 'auto' or a Keras optimizer.")
-    if getattr(optimizer, "inner_optimizer", optimizer).global_clipnorm:
+    if any(part.global_clipnorm for part in backend.optimizers.parts(optimizer)):
         raise ValueError(
             "`global_clipnorm` makes each layer's step depend on the others' gradients, "
-            "which FF forbids. Use `clipnorm` or `clipvalue`."
+            "which local learning forbids. Use `clipnorm` or `clipvalue`."
         )
     return optimizer
-
-
-def predict_batch_size(passes: int) -> int:
-    """Keras's 32 leaves a processor idle, but a pass for each of many labels fills the memory."""
-    return min(256, max(8, 2560 // passes))
 
 
 def training_plan(

@@ -3,22 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
-from keras_ff.backend import Shape, Tensor
-from keras_ff.models.batches import Batch
-from keras_ff.models.contest import Contest
-from keras_ff.models.label_input import NO_READOUT, LabelInputClassifier
-from keras_ff.models.stack import Learners
-from keras_ff.utils import tensors
+from keras_ff.backend import Tensor
+from keras_ff.models.base import FFModel
+from keras_ff.networks.base import Batch
+from keras_ff.networks.chain import Chain
+from keras_ff.objectives.label_input import NO_READOUT, LabelInput
 from keras_ff.utils.arguments import register
-from keras_ff.utils.normalization import normalize
 
 
 @register
-class FFClassifier(LabelInputClassifier):
+class FFClassifier(FFModel):
     """Learns to give an input more goodness with its true label than with a wrong one.
 
     From Hinton, "The Forward-Forward Algorithm" (arXiv 2212.13345), with the layer
@@ -32,15 +29,17 @@ class FFClassifier(LabelInputClassifier):
         num_classes: Labels run from 0 to `num_classes - 1`.
         collaboration: `"none"`, `"previous"`, `"all"` or a `Collaboration`.
         schedule: `"joint"` or a `Layerwise`.
-        negatives: `"hard"`, `"random"` or an object from `keras_ff.negatives`.
+        negatives: `"hard"`, `"random"` or an object from `keras_ff.negatives`. `"auto"` is hard,
+            with a fifth drawn at random under the entropy loss.
         voters: The positions, among the FF layers, of those that vote. All by default.
         seed: Seeds the negatives. `keras.utils.set_random_seed` seeds everything.
         minimize_goodness: Give true labels low goodness, and vote for the lowest.
-        label_scale: Multiplies the label embedding, and so its learning rate.
+        label_scale: Multiplies the label embedding, and so its learning rate. `"auto"` follows
+            from the loss.
         readout: Also train a softmax read-out, for `predict_readout`.
 
-    Shapes: `(samples, ...)` to `(samples, num_classes)` probabilities, which are not
-    calibrated.
+    Shapes: `(samples, ...)` to `(samples, num_classes)` probabilities, which mean
+    what they say after `calibrate`.
 
     Examples:
         >>> x = np.random.default_rng(0).normal(size=(256, 4))
@@ -57,104 +56,38 @@ class FFClassifier(LabelInputClassifier):
         num_classes: int,
         collaboration: Any = "none",
         schedule: Any = "joint",
-        negatives: Any = "hard",
+        negatives: Any = "auto",
         voters: Sequence[int] | None = None,
         seed: int | None = None,
         minimize_goodness: bool = False,
-        label_scale: float = 3.0,
+        label_scale: float | str = "auto",
         readout: bool = False,
         **kwargs: Any,
     ) -> None:
+        chain = Chain(layers)
+        objective = LabelInput(num_classes, negatives, label_scale, readout=readout)
+        chain.owned["readout"] = objective.readout
         super().__init__(
-            layers,
-            num_classes,
-            negatives,
-            label_scale,
-            collaboration=collaboration,
-            schedule=schedule,
-            voters=voters,
-            minimize_goodness=minimize_goodness,
-            seed=seed,
-            **kwargs,
+            chain, objective, collaboration, schedule, voters, seed, minimize_goodness, **kwargs
         )
-        self.readout = None
-        if readout:
-            self.readout = keras.layers.Dense(
-                self.num_classes, kernel_initializer="zeros", dtype="float32", name="readout"
-            )
-            self._trackers.append(keras.metrics.Mean(name="readout_loss"))
-        elif getattr(self.negatives, "source", None) == "readout":
-            raise ValueError(NO_READOUT)
-        self._build_if_declared()
 
-    def build(self, input_shape: Shape) -> None:
-        super().build(input_shape)
-        if self.readout is not None:
-            shapes = [layer.output.shape for layer in self.ff_layers]
-            width = sum(int(np.prod(shape[1:])) for shape in shapes[1:] or shapes)
-            self.readout(keras.KerasTensor((None, width)))
+    @property
+    def label_scale(self) -> float:
+        return self.objective.label_scale
 
-    def _learning_variables(self, learners: Learners, span: range) -> list[keras.Variable]:
-        variables = super()._learning_variables(learners, span)
-        if self.readout is not None and span.start == 0:
-            variables += self.readout.trainable_weights
-        return variables
-
-    def _score_every_label(self, preactivation: Tensor, weight: Tensor = None) -> Contest:
-        def score(labels: Tensor, count: int) -> Contest:
-            return self._score(self._climb(self._label(preactivation, labels)), count, weight, ())
-
-        return self._in_label_chunks(score, len(self.ff_layers), preactivation, weight)
-
-    def compute_goodness(self, x: Tensor) -> Tensor:
-        return self._score_every_label(self._enter(self._features(x))).goodness
-
-    def _advance(self, index: int, below: Tensor) -> tuple[Tensor, Tensor]:
-        if index:
-            preactivation = self._preactivate(index, tensors.fold(below))
-        else:
-            preactivation = self._label(self._enter(self._features(below)))
-        activities = self.ff_layers[index].activation(preactivation)
-        goodness = self._measure(index, activities, self.num_classes)
-        return tensors.unfold(activities, self.num_classes), goodness
-
-    def _train_entry(self, batch: Batch, learners: Learners) -> tuple[Tensor, dict[str, Tensor]]:
-        shared = self._enter(self._features(batch.x, learners, batch.weight), learners)
-        logits = None if self.readout is None else self._read_out(shared)
-        labelled = self._label(shared, self._draw_pairs(batch.labels, shared, logits))
-        return labelled, {} if logits is None else {"readout_loss": _crossentropy(logits, batch)}
-
-    def _test_contest(self, batch: Batch) -> tuple[Contest, Tensor]:
-        shared = self._enter(self._features(batch.x))
-        contest = self._score_every_label(shared, batch.weight)
-        if self.readout is not None:
-            contest.penalties["readout_loss"] = _crossentropy(self._read_out(shared), batch)
-        return self._against_every_label(contest, batch.labels), self.vote(contest.goodness)
-
-    def _read_out(self, preactivation: Tensor) -> Tensor:
-        """Class logits from one pass with the neutral label."""
-        assert self.readout is not None
-        neutral = ops.full((1, 1, self.num_classes), 1 / self.num_classes)
-        responses = list(self._climb(self._label(preactivation, neutral)))
-        features = [
-            normalize(tensors.flatten(ops.stop_gradient(response.activities)), "rms")
-            for response in responses[1:] or responses
-        ]
-        return self.readout(ops.concatenate(features, axis=1))
+    @property
+    def negatives(self) -> Any:
+        return self.objective.negatives
 
     def _readout_probabilities(self, x: Tensor) -> Tensor:
-        return ops.softmax(self._read_out(self._enter(self._features(x))))
+        return ops.softmax(self.objective.readout_logits(Batch(self.network.prepare(x))))
 
     def predict_readout(self, x: Any, batch_size: int | None = None) -> np.ndarray:
-        """Class probabilities from one pass, where `predict` takes one a label."""
+        """Class probabilities from one pass, where `predict` takes one for each label."""
         if self.readout is None:
             raise ValueError(NO_READOUT)
-        return self._predict_with(self._readout_probabilities, x, batch_size)
+        return self._predictor(self._readout_probabilities, x, batch_size)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "readout": self.readout is not None}
-
-
-def _crossentropy(logits: Tensor, batch: Batch) -> Tensor:
-    losses = ops.categorical_crossentropy(batch.labels, logits, from_logits=True)
-    return ops.divide_no_nan(ops.sum(losses * batch.weight), ops.sum(ops.ones_like(losses)))
+        config = {**super().get_config(), **self.objective.arguments()}
+        return {**config, "readout": self.readout is not None}

@@ -20,21 +20,33 @@ class VelocityOptimizer(keras.optimizers.Optimizer):
     `use_ema` and `gradient_accumulation_steps`.
     """
 
+    #: What `learning_rate="auto"` stands for in an ordinary model. An FF model raises it.
+    usual_rate = 0.01
+
     def __init__(self, learning_rate: Any, nesterov: bool, **kwargs: Any) -> None:
+        is_open = isinstance(learning_rate, str) and learning_rate == "auto"
+        learning_rate = self.usual_rate if is_open else learning_rate
         rate = float(learning_rate) if isinstance(learning_rate, int) else learning_rate
         super().__init__(learning_rate=rate, **kwargs)
-        self.nesterov = nesterov
+        self.nesterov, self.rate_is_open = nesterov, is_open
 
     def build(self, variables: list[keras.Variable]) -> None:
         if self.built:
             return
         super().build(variables)
+        self.rate_is_open = False
         self.velocities = self.add_optimizer_variables(variables, "velocity")
         self._positions = {
             id(alias): position
             for position, variable in enumerate(variables)
             for alias in backend.aliases(variable)
         }
+
+    @property
+    def has_open_rate(self) -> bool:
+        """Whether the rate was left on `"auto"`, and has been neither set nor used since."""
+        rates = backend.optimizers.rates(self) if self.rate_is_open else []
+        return any(math.isclose(rate.numpy(), self.usual_rate, rel_tol=1e-6) for rate in rates)
 
     def advance(self, velocity: Tensor, gradient: Tensor, rate: Tensor) -> tuple[Tensor, Tensor]:
         """The new velocity, and the step to add to the weight."""
@@ -50,7 +62,8 @@ class VelocityOptimizer(keras.optimizers.Optimizer):
         self.assign_add(variable, step)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "nesterov": self.nesterov}
+        config = {**super().get_config(), "nesterov": self.nesterov}
+        return config | ({"learning_rate": "auto"} if self.has_open_rate else {})
 
 
 @register
@@ -63,7 +76,7 @@ class EWAMomentum(VelocityOptimizer):
     A constant gradient moves a weight as far as plain SGD does, whatever β is.
 
     Args:
-        learning_rate: A number or a schedule.
+        learning_rate: A number, a schedule, or `"auto"`: 0.1, and more in an FF model.
         beta: β, in [0, 1).
         bias_correction: Divide by `1 − β^t`, which undoes the start at zero.
         nesterov: Step along the average one step ahead, `β·v + (1−β)·g`.
@@ -75,9 +88,11 @@ class EWAMomentum(VelocityOptimizer):
         -0.1
     """
 
+    usual_rate = 0.1
+
     def __init__(
         self,
-        learning_rate: Any = 0.1,
+        learning_rate: Any = "auto",
         beta: float = 0.9,
         bias_correction: bool = True,
         nesterov: bool = False,
@@ -109,13 +124,13 @@ class Momentum(VelocityOptimizer):
     A constant gradient ends up moving a weight `1 / (1−β)` times as far as plain SGD does.
 
     Args:
-        learning_rate: A number or a schedule.
+        learning_rate: A number, a schedule, or `"auto"`: 0.01, and more in an FF model.
         beta: β, in [0, 1).
         nesterov: Step along `β·v + g` in place of `v`.
     """
 
     def __init__(
-        self, learning_rate: Any = 0.01, beta: float = 0.9, nesterov: bool = False, **kwargs: Any
+        self, learning_rate: Any = "auto", beta: float = 0.9, nesterov: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate, nesterov, **kwargs)
         self.beta = check_beta(beta)
@@ -142,7 +157,7 @@ class DragMomentum(VelocityOptimizer):
     `momentum=1−c`.
 
     Args:
-        learning_rate: A number or a schedule.
+        learning_rate: A number, a schedule, or `"auto"`: 0.01, and more in an FF model.
         drag: `"dry"`, `"viscous"` or `"turbulent"`.
         coefficient: c, above 0, and at most 1 for viscous drag. By default 0.1 for viscous drag,
             1e-5 for dry and 100 for turbulent, which suit steps of about 0.001.
@@ -151,7 +166,7 @@ class DragMomentum(VelocityOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.01,
+        learning_rate: Any = "auto",
         drag: str = "viscous",
         coefficient: float | None = None,
         nesterov: bool = False,

@@ -5,10 +5,10 @@ from typing import Any
 import keras
 
 from keras_ff.layers import FFBlock, FFConv2D, FFDense
-from keras_ff.models.classifier import Classifier
+from keras_ff.models.base import FFModel
 
 
-def backprop_twin(model: Classifier, optimizer: Any = None) -> keras.Sequential:
+def backprop_twin(model: FFModel, optimizer: Any = None) -> keras.Sequential:
     """The same layers, untrained, under a softmax and ordinary backpropagation.
 
     It keeps the plain layers and the standardisation of the input. It leaves out the

@@ -1,24 +1,50 @@
 """Checks arguments, and turns names and configs into the parts that they stand for."""
 
+import functools
+import inspect
 import math
 import numbers
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, Self
 
 import keras
 
 register = keras.saving.register_keras_serializable(package="keras_ff")
+serialize = keras.saving.serialize_keras_object
+deserialize = keras.saving.deserialize_keras_object
 
 
 class Configurable:
-    """A part of a model that is saved as its constructor's arguments."""
+    """A part of a model that is saved as the arguments that it was made with."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        part = super().__new__(cls)
+        remember_arguments(part, args, kwargs)
+        return part
 
     def get_config(self) -> dict[str, Any]:
-        return {}
+        return given_arguments(self)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
-        return cls(**config)
+        return cls(**deserialize(config))
+
+
+def remember_arguments(part: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    # Inside a `partial`, Keras does not take the layers among them for parts of `part`.
+    vars(part)["_call"] = functools.partial(type(part), *args, **kwargs)
+
+
+def given_arguments(part: Any) -> dict[str, Any]:
+    """The remembered arguments by name, ready to be saved."""
+    call = part._call
+    names = inspect.getfullargspec(type(part).__init__).args[1:]
+    if len(call.args) > len(names):
+        raise ValueError(
+            f"A {type(part).__name__} cannot be saved, because its arguments have no names. Pass "
+            "them by keyword, or give the class a `get_config` method."
+        )
+    return serialize({**dict(zip(names, call.args, strict=False)), **call.keywords})
 
 
 def check_choice(argument: str, value: Any, choices: Collection[str]) -> str:
@@ -67,7 +93,7 @@ def resolve(
     """
     part = identifier
     if isinstance(identifier, Mapping):
-        part = keras.saving.deserialize_keras_object(dict(identifier))
+        part = deserialize(dict(identifier))
     elif isinstance(identifier, str):
         part = names.get(identifier) or keras.saving.get_registered_object(identifier)
     if isinstance(part, type):

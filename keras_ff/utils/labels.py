@@ -31,13 +31,19 @@ def class_numbers(y: Any, num_classes: int) -> np.ndarray:
 
 
 def one_hot(y: Tensor, num_classes: int) -> Tensor:
-    """One-hot labels in compiled code, with zeros where a label names no class."""
+    """One-hot labels in compiled code, with zeros where a label names no class, or several."""
     _check_shape(None if y is None else tuple(y.shape), num_classes)
     y = tensors.flatten(ops.cast(y, "float32"))
     if y.shape[1] > 1:
         found = ops.cast(ops.argmax(y, axis=1)[:, None], "float32")
-        y = ops.where(ops.sum(y, axis=1, keepdims=True) > 0, found, -1.0)
+        single = ops.equal(ops.sum(ops.abs(y), axis=1), 1) & ops.equal(ops.max(y, axis=1), 1)
+        y = ops.where(single[:, None], found, -1.0)
     return ops.cast(ops.equal(y, ops.arange(num_classes, dtype="float32")), "float32")
+
+
+def mixed(y: Tensor) -> Tensor:
+    """Which labels are rows that name several classes, as multi-label and mixed-up ones do."""
+    return ops.count_nonzero(tensors.flatten(ops.cast(y, "float32")) > 0, axis=1) > 1
 
 
 def _check_shape(shape: tuple[int, ...] | None, num_classes: int) -> None:

@@ -13,6 +13,7 @@ from keras_ff.models import defaults
 from keras_ff.models.ff_classifier import FFClassifier
 from keras_ff.models.single_pass import SinglePassClassifier
 from keras_ff.optimizers import DecayingAdam
+from keras_ff.utils import migration
 from keras_ff.utils.arguments import check_count
 from keras_ff.wrappers import labels, rows
 from keras_ff.wrappers.seeding import seeded
@@ -32,7 +33,7 @@ class ForwardForwardClassifier(ClassifierMixin, BaseEstimator):
         single_pass: Train a `SinglePassClassifier`, which suits many classes, in place of an
             `FFClassifier`.
         collaboration, loss: As for those models and their `compile`.
-        learning_rate: That of `DecayingAdam`.
+        learning_rate: That of `DecayingAdam`. `"auto"` follows from the loss.
         epochs, batch_size: By default they follow from the number of samples.
         class_weight: `"balanced"`, or a weight by label. It may name classes that `y` lacks.
         random_state: Seeds the weights, the batches and the negatives.
@@ -58,7 +59,7 @@ class ForwardForwardClassifier(ClassifierMixin, BaseEstimator):
         single_pass: bool = False,
         collaboration: Any = "none",
         loss: Any = "auto",
-        learning_rate: float = 0.01,
+        learning_rate: float | str = "auto",
         epochs: int | None = None,
         batch_size: int | None = None,
         class_weight: Any = None,
@@ -97,7 +98,8 @@ class ForwardForwardClassifier(ClassifierMixin, BaseEstimator):
             model = kind(
                 [keras.Input(x.shape[1:]), *layers], len(self.classes_), self.collaboration
             )
-        model.compile(DecayingAdam(self.learning_rate), self.loss)
+        optimizer = "auto" if self.learning_rate == "auto" else DecayingAdam(self.learning_rate)
+        model.compile(optimizer, self.loss)
         self.history_ = model.fit(
             x, y, batch_size, epochs, self.verbose, sample_weight=weight
         ).history
@@ -114,6 +116,13 @@ class ForwardForwardClassifier(ClassifierMixin, BaseEstimator):
         """The label of each row."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "center_" in state:
+            centre = state.pop("center_")
+            state["encoder_"] = TableEncoder().fit(centre[None])
+            migration.move_centre_into(state["model_"].standardizer, centre)
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from keras_ff.models import batches
+from keras_ff.training.arrays import check_weights
 
 
 def checked_weights(sample_weight: Any, samples: int) -> np.ndarray:
@@ -13,10 +13,7 @@ def checked_weights(sample_weight: Any, samples: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(samples)
     weight = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
-    batches.check_targets(samples, None, weight)
-    if not weight.any():
-        raise ValueError("The sample weights are all zero. Give some samples a weight.")
-    return weight
+    return check_weights(samples, weight)
 
 
 def merge_equal(weight: np.ndarray, *columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils.validation import validate_data
 
-from keras_ff.models import batches
+from keras_ff.utils import tensors
 from keras_ff.wrappers.rows import checked_weights, merge_equal
 
 _FEW_CATEGORIES, _MOST_CATEGORIES = 20, 500
@@ -31,7 +31,7 @@ def checked_table(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
         return importlib.import_module("pandas").DataFrame(rows)
     floats = (np.float64, np.float32)
     options = {"accept_sparse": "csr", "dtype": floats, "ensure_all_finite": "allow-nan"}
-    return batches.as_array(validate_data(estimator, X, reset=reset, **options))
+    return tensors.to_numpy(validate_data(estimator, X, reset=reset, **options))
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):

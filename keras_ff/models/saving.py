@@ -1,0 +1,86 @@
+"""How a model's own state and its layers reach a file, and come back."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_ff import backend
+from keras_ff.layers import FFLayer
+from keras_ff.networks.inputs import spec_from_config
+from keras_ff.objectives.presets import PRESETS
+from keras_ff.utils import migration
+from keras_ff.utils.arguments import deserialize
+
+# Diagnostics, which are no part of the file format.
+_UNSAVED = ("idle_samples", "mixed_samples")
+
+
+def write_safely(filepath: Any, write: Callable[[Any], None]) -> None:
+    """Writes a draft and moves it into place, so a kill or a full disk leaves the earlier file."""
+    path = Path(os.path.realpath(filepath))
+    if not path.parent.is_dir():
+        return write(filepath)  # Keras explains a missing folder, or writes to a URL.
+    draft = path.with_name(f".{os.getpid()}.{Path(filepath).name}")
+    try:
+        write(draft)
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _own_weights(model: Any) -> list[keras.Variable]:
+    nested = {id(weight) for layer in model.layers for weight in layer.weights}
+    return [w for w in model.weights if id(w) not in nested and w.name not in _UNSAVED]
+
+
+def save_state(model: Any, store: Any) -> None:
+    for variable in _own_weights(model):
+        store[variable.name] = variable.numpy()
+    # Keras drops seed states, and negatives and dropout would then repeat.
+    store["seeds"] = np.array([seed.numpy() for seed in backend.seed_states(model)], "int64")
+    store["columns"] = np.frombuffer(json.dumps(model.network.inputs.columns).encode(), "uint8")
+    store["preset"] = np.array(PRESETS.index(model.preset))
+    served = set(map(id, model.optimized_variables))
+    store["optimized"] = np.flatnonzero([id(v) in served for v in model.trainable_variables])
+
+
+def load_state(model: Any, store: Any) -> None:
+    weights = model.trainable_variables
+    saved = migration.state(store, len(weights))
+    model.use_preset(PRESETS[int(saved["preset"])])
+    model.network.inputs.columns = json.loads(saved["columns"].tobytes())
+    for variable in _own_weights(model):
+        variable.assign(saved[variable.name])
+    states = backend.seed_states(model)
+    # Weights also load into a model with more or less dropout, or with other layers frozen.
+    if len(states) == len(saved["seeds"]):
+        backend.assign(states, [seed.astype(states[0].dtype) for seed in saved["seeds"]])
+    if (
+        model.compiled
+        and model.optimizer.built
+        and saved["optimized"].max(initial=0) < len(weights)
+    ):
+        # Keras loads the optimizer next, and needs the slots that the file has.
+        model.plan.serve([weights[position] for position in saved["optimized"]])
+
+
+def arguments(config: dict[str, Any], class_name: str, custom_objects: Any) -> dict[str, Any]:
+    """A model's arguments from its config, in any format."""
+    config, settings = migration.config(config, class_name)
+    if "layers" in config:
+        layers = [deserialize(layer, custom_objects) for layer in config["layers"]]
+        for layer in layers:
+            if isinstance(layer, FFLayer):
+                vars(layer).update(settings)
+        if isinstance(layers[0], keras.layers.InputLayer):
+            layers[0] = layers[0].output
+        declared = config.pop("inputs", None)
+        config["layers"] = [spec_from_config(declared), *layers] if declared else layers
+    return config

@@ -1,0 +1,26 @@
+"""The rows of `summary()`."""
+
+from typing import Any
+
+import keras
+
+
+class Weights(keras.layers.Layer):
+    """A row for weights that belong to no layer of their own."""
+
+    def __init__(self, name: str, weights: list[keras.Variable], output_shape: Any = None) -> None:
+        super().__init__(name=name)
+        self.held, self.output_shape, self.built = weights, output_shape, True
+
+
+def in_running_order(model: Any) -> keras.Model:
+    """A stand-in for the model, because Keras lists layers in the order that they were assigned."""
+    rows, depth = [], len(model.block_names)
+    for index in range(depth):
+        rows += model.network.rows(index) + (model.objective.parts(index) if model.built else [])
+    rows = [Weights(row.name, [row]) if isinstance(row, keras.Variable) else row for row in rows]
+    stand_in = keras.Model(name=model.name)
+    stand_in.rows = rows + [a for a in model.layers if a is getattr(model, "readout", None)]
+    stand_in.built = model.built
+    stand_in.compiled, stand_in.optimizer = model.compiled, getattr(model, "optimizer", None)
+    return stand_in

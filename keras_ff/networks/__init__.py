@@ -1,0 +1,1 @@
+"""Networks, which divide Keras layers into blocks. No gradient passes between two blocks."""

@@ -1,0 +1,73 @@
+"""What a model needs from its layers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import keras
+
+from keras_ff.backend import Tensor
+from keras_ff.networks.inputs import Inputs
+
+
+class Batch(NamedTuple):
+    """One batch. In a prediction it has only `x`."""
+
+    x: Any
+    #: The targets as they came, and as the objective reads them.
+    y: Tensor = None
+    targets: Tensor = None
+    #: Each sample's weight in the loss. It is 0 for a sample that is left out.
+    weight: Tensor = None
+    training: bool = False
+    #: The positions of the layers that learn from this batch.
+    learners: tuple[int, ...] = ()
+    #: The labels to try, as `(1, candidates, classes)`, if they are not all.
+    candidates: Tensor = None
+
+
+class Block(Protocol):
+    """Layers that learn together. It maps a tree of tensors to a tree of tensors."""
+
+    #: The positions of its local losses among the model's. All but the recurrent block have one.
+    indices: range
+
+    def __call__(self, inputs: Any, batch: Batch) -> Any: ...
+
+
+class Network(Protocol):
+    inputs: Inputs
+    blocks: Sequence[Any]
+    #: One for each local loss.
+    names: list[str]
+    #: The Keras layers that the model must own, by the attribute under which they are saved.
+    owned: dict[str, Any]
+
+    def build(self) -> None:
+        """Builds the layers for `inputs.spec`."""
+
+    def check(self, x: Any) -> None:
+        """Raises unless the layers can take these arrays."""
+
+    def adapt(self, sample: list[tuple[Any, Any]]) -> None:
+        """Sees some `(x, sample_weight)` batches before training."""
+
+    def converter(self) -> Callable[[Any], Any] | None:
+        """What must be done to each batch of inputs before the backend sees it."""
+
+    def prepare(self, x: Any) -> Any:
+        """The first block's inputs."""
+
+    def learns(self, index: int) -> bool:
+        """Whether a block is not frozen."""
+
+    def variables(self, index: int) -> list[keras.Variable]:
+        """A block's trainable weights."""
+
+    def largest_output(self, x: Any) -> int:
+        """The most values that one sample of `x` has after any layer."""
+
+    def rows(self, index: int) -> list[keras.layers.Layer]:
+        """A block's rows in the summary."""
+
+    def get_config(self) -> dict[str, Any]:
+        """The arguments of the model that make this network."""

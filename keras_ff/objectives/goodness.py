@@ -1,0 +1,99 @@
+"""What the objectives share whose scores are goodness."""
+
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from keras_ff import losses
+from keras_ff.backend import Tensor, masks
+from keras_ff.networks.base import Batch
+from keras_ff.networks.chain import Activity
+from keras_ff.objectives import presets
+from keras_ff.objectives.base import Objective
+from keras_ff.objectives.presets import Preset
+from keras_ff.training import metrics
+from keras_ff.utils import labels, tensors
+
+
+class GoodnessObjective(Objective):
+    """Scores are `(samples, candidates)` goodness, under a loss from `keras_ff.losses`."""
+
+    names_one_class = True
+
+    def auto_loss(self, index: int) -> losses.LocalLoss:
+        """What `loss="auto"` stands for."""
+        return self.model.ff_layers[index].auto_loss
+
+    def compile(self, loss: Any, has_metrics: bool) -> Any:
+        return losses.get(loss) or "auto"
+
+    def preset_for(self, loss: Any) -> Preset:
+        return presets.preset_for(self.model.ff_layers[0].loss or loss)
+
+    def local_loss(self, index: int) -> losses.LocalLoss:
+        """A layer's loss, with every open setting filled in."""
+        model = self.model
+        loss = (
+            model.ff_layers[index].loss
+            or losses.get(model.loss if model.compiled else None)
+            or self.auto_loss(index)
+        )
+        if not isinstance(loss, losses.Threshold):
+            return loss
+        scales = self.scales()
+        own = np.maximum(scales, model.preset.least_threshold)
+        return losses.with_threshold(
+            loss, own[index], model.collaboration.shares(scales)[index] @ own
+        )
+
+    def pair_loss(self, index: int, goodness: Tensor, weight: Tensor) -> Tensor:
+        """The loss of `(rows, 2)` goodness, in which the positive comes first."""
+        # Minimising goodness is maximising it with the two roles swapped.
+        truth = ops.zeros_like(goodness) + ops.one_hot(int(self.model.minimize_goodness), 2)
+        return self.local_loss(index)(truth, goodness, weight)
+
+    def peer_penalty(
+        self, index: int, activity: Activity, candidates: int, batch: Batch
+    ) -> dict[str, Tensor]:
+        """Peer normalisation, which follows the positives: the first row of each sample."""
+        layer = self.model.ff_layers[index]
+        if not (layer.peer_normalization and index in batch.learners):
+            return {}
+        first = masks.apply(lambda t: tensors.unfold(t, candidates)[:, 0], activity.preactivation)
+        return {f"{layer.name}_peer": layer.peer_loss(first, batch.weight)}
+
+    def scales(self) -> list[float]:
+        return [layer.goodness_scale for layer in self.model.ff_layers]
+
+    @property
+    def _by_ratio(self) -> bool:
+        """Whether only the ratios of each layer's goodness have a meaning."""
+        return self.model.preset.log_scale > 0 and self.model.collaboration.mode == "none"
+
+    def votes(self, scores: Tensor) -> Tensor:
+        return ops.log(ops.add(scores, 1e-7)) if self._by_ratio else scores
+
+    def vote_scale(self, voters: list[int]) -> float:
+        rates = self.model.collaboration.rates(self.scales())[0]
+        scale = np.mean([self.local_loss(i).logit_scale / rates[i] for i in voters])
+        return (self.model.preset.log_scale if self._by_ratio else scale) * super().vote_scale(
+            voters
+        )
+
+    def predict(self, vote: Tensor) -> Tensor:
+        return ops.softmax(vote)
+
+    def check_targets(self, y: Any) -> np.ndarray | None:
+        assert self.num_classes is not None
+        labels.class_numbers(y, self.num_classes)
+        y = tensors.to_numpy(y)
+        return y.astype("int32") if y.dtype == bool else y
+
+    def read_targets(self, y: Tensor) -> tuple[Tensor, Tensor]:
+        assert self.num_classes is not None
+        one_hot = labels.one_hot(y, self.num_classes)
+        return one_hot, ops.sum(one_hot, axis=1) > 0
+
+    def metric_arguments(self, metric: Any, batch: Batch, predictions: Tensor) -> tuple[Any, Any]:
+        return metrics.class_arguments(metric, batch.y, batch.targets, predictions)

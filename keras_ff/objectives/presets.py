@@ -1,0 +1,41 @@
+"""What `"auto"` stands for under each loss. `benchmarks/defaults.py` measures these choices."""
+
+from typing import Any, NamedTuple
+
+from keras_ff import losses
+
+
+class Preset(NamedTuple):
+    """The settings that follow from the loss."""
+
+    #: Those of `DecayingAdam`.
+    learning_rate: float = 0.01
+    decay_steps: float = 20
+    #: What the momentum optimizers multiply their usual rate by, for a width of 500.
+    momentum_gain: float = 20
+    label_scale: float = 3.0
+    #: The share of negatives that are drawn at random and not by the model's belief.
+    random_share: float = 0.0
+    #: The least that a layer adds to an open threshold.
+    least_threshold: float = 10.0
+    #: Whether standardised inputs are brought to nearly one length.
+    shortens: bool = False
+    #: If not 0, the logarithm of goodness times this stands for the log-odds.
+    log_scale: float = 0.0
+
+
+#: A saved model names its preset by position. Add presets, and never change what one predicts.
+PRESETS = (
+    Preset(),
+    # A threshold reads the level of goodness. Long inputs and large steps both disturb that level.
+    Preset(0.003, 200, 5, 30.0, least_threshold=0.0, shortens=True),
+    # The entropy loss reads ratios, and gives no gradient once a label is far behind. The labels
+    # must therefore learn far faster than the weights, or the first to lead would keep its lead.
+    Preset(0.002, 20, 1, 100.0, random_share=0.2, log_scale=4.0),
+)
+
+
+def preset_for(loss: Any) -> Preset:
+    if isinstance(loss, losses.Threshold) and loss.threshold is None:
+        return PRESETS[1]
+    return PRESETS[2] if isinstance(loss, losses.Entropy) else PRESETS[0]

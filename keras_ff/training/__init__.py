@@ -1,0 +1,1 @@
+"""Checking and feeding data, the steps, and what happens between epochs."""
