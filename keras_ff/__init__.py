@@ -22,6 +22,7 @@ from keras_ff.early_exit import EarlyExit
 from keras_ff.models.base import FFModel
 from keras_ff.models.encoder import FFEncoder
 from keras_ff.models.ff_classifier import FFClassifier
+from keras_ff.models.local import LocalModel, localize
 from keras_ff.models.recurrent import RecurrentFFClassifier
 from keras_ff.models.single_pass import SinglePassClassifier
 from keras_ff.schedules import Layerwise
@@ -35,6 +36,7 @@ __all__ = [
     "FFEncoder",
     "FFModel",
     "Layerwise",
+    "LocalModel",
     "RecurrentFFClassifier",
     "SinglePassClassifier",
     "callbacks",
@@ -44,6 +46,7 @@ __all__ = [
     "fakes",
     "goodness",
     "layers",
+    "localize",
     "losses",
     "measures",
     "negatives",

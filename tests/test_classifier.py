@@ -95,7 +95,8 @@ def test_a_prediction_does_not_depend_on_its_batch():
 
 
 def test_the_last_short_batch_is_learned_from():
-    whole, cut = classifier(), classifier()
+    # No standardiser, which would start from all the data of a `fit`.
+    whole, cut = (classifier(lambda: dense(16, 8, normalization="rms")) for _ in range(2))
     fit(whole, X[:33], Y[:33])
     fit(cut, X[:32], Y[:32])
     cut.train_on_batch(X[32:33], Y[32:33])
@@ -172,11 +173,12 @@ def test_streams_build_the_model_and_bad_samples_are_left_out():
     x[3, 1], y[5] = np.nan, 7
     weight = np.ones(32, "float32")
     weight[[3, 5]] = 0
+    weight *= 32 / 30  # The loss is the mean over the good samples.
 
     def trained_on(*batch):
         keras.utils.set_random_seed(0)
         model = ff.FFClassifier(dense(8, 8), 3, seed=0)
-        model.compile(**METRICS)
+        model.compile(keras.optimizers.SGD(0.1), **METRICS)
         fit(model, (batch for _ in range(9)), steps_per_epoch=2)
         return values(model.trainable_weights)
 
@@ -226,7 +228,7 @@ def test_a_convolutional_block_sees_the_label_at_every_position():
 
 @pytest.mark.parametrize(
     ("mode", "expected"),
-    [("none", [10, 40, 10]), ("previous", [10, 50, 60]), ("all", [60, 60, 60])],
+    [("none", [1, 40, 1]), ("previous", [1, 41, 42]), ("all", [42, 42, 42])],
 )
 def test_an_open_threshold_suits_the_layers_and_gamma(mode, expected):
     def layers():
@@ -239,6 +241,7 @@ def test_an_open_threshold_suits_the_layers_and_gamma(mode, expected):
 
     model = classifier(layers, compiling={"loss": ff.losses.Threshold()}, collaboration=mode)
     assert model.thresholds == pytest.approx(expected)
+    assert [loss.alpha for loss in model.local_losses] == pytest.approx([10, 1, 10])
 
 
 def test_summary_lists_the_layers(trained, capsys):

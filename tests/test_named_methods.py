@@ -90,6 +90,7 @@ def test_features_come_through_the_standardizer_and_favour_no_label(kind):
     scaled = keras.ops.convert_to_numpy(scaler(keras.ops.convert_to_tensor(100 * x)))
     drive = scaled @ layer.kernel.numpy() + layer.bias.numpy()
     if kind is ff.FFClassifier:
+        drive *= np.sqrt(1 + 5 / 6)
         drive += model.label_scale * model.label_embedding.numpy().mean(axis=0)
     active = np.maximum(drive, 0)
     expected = active / np.sqrt((active**2).mean(axis=1, keepdims=True) + 1e-12)

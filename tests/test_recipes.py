@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 import pytest
-from helpers import accuracy, assert_same, classifier, dense, differ, fit, reload
+from helpers import accuracy, assert_same, classifier, dense, differ, fit, reload, values
 from sklearn.linear_model import RidgeClassifier
 
 import keras_ff as ff
@@ -52,7 +52,9 @@ def test_a_twin_has_the_same_layers_and_shares_nothing():
     model = classifier(layers)
     twin = recipes.backprop_twin(model)
     assert [tuple(w.shape) for w in twin.trainable_weights[::2]] == [(6, 8), (8, 5), (5, 3)]
-    ours, theirs = model.get_weights(), twin.get_weights()
+    ours, theirs = model.get_weights(), values(twin.trainable_weights)
     fit(twin, np.float32(X[:, 3, :6]), Y % 3)
     assert_same(model.get_weights(), ours)
-    assert all(differ([a], [b]) for a, b in zip(twin.get_weights(), theirs, strict=True))
+    assert all(
+        differ([a], [b]) for a, b in zip(values(twin.trainable_weights), theirs, strict=True)
+    )

@@ -76,7 +76,10 @@ def test_a_later_token_does_not_move_an_earlier_one():
 
 
 def two_branches():
-    inputs = {"words": keras.Input((20,), dtype="int32"), "size": keras.Input((1,))}
+    inputs = {
+        "words": keras.Input((20,), dtype="int32", name="words"),
+        "size": keras.Input((1,), name="size"),
+    }
     words = layers.GlobalAveragePooling1D()(layers.Embedding(500, 16)(inputs["words"]))
     return keras.Model(inputs, layers.Dense(16)(layers.Concatenate()([words, inputs["size"]])))
 

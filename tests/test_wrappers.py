@@ -15,7 +15,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from keras_ff.wrappers import ForwardForwardClassifier, TableEncoder, labels
+from keras_ff.wrappers import (
+    ForwardForwardClassifier,
+    ForwardForwardRegressor,
+    TableEncoder,
+    labels,
+)
 
 IRIS = load_iris(as_frame=True)
 X, Y = IRIS.data, IRIS.target_names[IRIS.target]
@@ -26,7 +31,9 @@ fits_often = pytest.mark.skipif(
 
 
 @fits_often
-@parametrize_with_checks([ForwardForwardClassifier((32,), epochs=5)])
+@parametrize_with_checks(
+    [ForwardForwardClassifier((32,), epochs=5), ForwardForwardRegressor((32, 32), epochs=8)]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

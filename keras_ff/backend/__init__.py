@@ -15,6 +15,7 @@ from keras_ff.backend.distribution import (
 from keras_ff.backend.failures import DeferredInterrupt, keeping_state
 from keras_ff.backend.feeding import as_stream
 from keras_ff.backend.gradients import after, densify, vjp
+from keras_ff.backend.keras_gaps import dtype_policy, loss_object, resize
 from keras_ff.backend.state import Scope, assign, compiled, eagerly, repeatable, run_step
 
 __all__ = [
@@ -30,9 +31,11 @@ __all__ = [
     "assign",
     "compiled",
     "densify",
+    "dtype_policy",
     "eagerly",
     "is_chief",
     "keeping_state",
+    "loss_object",
     "masks",
     "model_scope",
     "optimizers",
@@ -40,6 +43,7 @@ __all__ = [
     "processes",
     "repeatable",
     "replicas",
+    "resize",
     "run_step",
     "seed_states",
     "sum_over_replicas",

@@ -4,7 +4,9 @@ A mask rides on its tensor as an attribute, so any operation outside a layer los
 public way to read or set one.
 """
 
-from collections.abc import Callable
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -14,7 +16,7 @@ from keras.src.backend.common.masking import set_keras_mask
 
 from keras_ff.backend.common import Tensor
 
-__all__ = ["apply", "attach", "get", "join", "split", "zero_padding"]
+__all__ = ["apply", "attach", "get", "join", "quietly", "split", "zero_padding"]
 
 
 def attach(tensor: Tensor, mask: Tensor) -> Tensor:
@@ -44,6 +46,14 @@ def join(tree: Any, found: dict[int, Tensor]) -> Any:
     for position, tensor in enumerate(keras.tree.flatten(tree)):
         attach(tensor, found.get(position))
     return tree
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Keras warns of a lost mask even for a `GRU` or a whole model, which do read it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*will therefore destroy the mask")
+        yield
 
 
 def zero_padding(tensor: Tensor, mask: Tensor) -> Tensor:

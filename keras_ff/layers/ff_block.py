@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_ff.backend import Shape, Tensor
+from keras_ff.backend import Shape, Tensor, masks
 from keras_ff.layers.ff_layer import FFLayer
 from keras_ff.utils.arguments import register
 
@@ -65,7 +65,8 @@ class FFBlock(FFLayer):
         if self.sequences and _starts_with_embedding(self.layer):
             # Mixed precision would round ids that came as floats.
             inputs = ops.cast(inputs, "int32")
-        return self.layer(inputs, training=training)
+        with masks.quietly():
+            return self.layer(inputs, training=training)
 
     def get_config(self) -> dict[str, Any]:
         layer = keras.saving.serialize_keras_object(self.layer)

@@ -58,7 +58,7 @@ class Standardizer(keras.layers.Layer):
         self.knots = statistic("knots", (knots, *shape))
         self.slopes = statistic("slopes", (knots - 1, *shape))
         self.adapted = statistic("adapted", ())
-        self.input_spec = keras.InputSpec(axes=dict(enumerate(shape, -len(shape))))
+        self.input_spec = keras.InputSpec(min_ndim=2, axes=dict(enumerate(shape, -len(shape))))
 
     def adapt(self, rows: np.ndarray, weight: np.ndarray, may_shift: bool) -> None:
         """Measures the features that are new, or have changed their scale, on a sample.

@@ -8,6 +8,7 @@ import keras
 from keras_ff import backend
 from keras_ff.objectives.presets import Preset
 from keras_ff.optimizers import DecayingAdam
+from keras_ff.utils.arguments import check_count
 
 
 def get_optimizer(identifier: Any, preset: Preset) -> keras.optimizers.Optimizer:
@@ -25,9 +26,12 @@ def get_optimizer(identifier: Any, preset: Preset) -> keras.optimizers.Optimizer
 
 
 def training_plan(
-    samples: int, batch_size: int | None = None, epochs: int | None = None
+    samples: int, batch_size: int | None = None, epochs: int | None = None, steps: int = 1000
 ) -> tuple[int, int]:
-    """Fills in the batch size and the epochs. Small data gets more, or it would end unlearned."""
-    batch_size = batch_size or min(200, max(32, samples // 20))
-    steps = math.ceil(samples / batch_size)
-    return batch_size, epochs or max(10, min(100, math.ceil(1000 / steps)))
+    """Fills in the batch size, and the epochs that come to about `steps` batches."""
+    if batch_size is None:
+        batch_size = min(200, max(32, samples // 20))
+    batches = math.ceil(samples / check_count("batch_size", batch_size))
+    if epochs is None:
+        epochs = max(10, min(100, math.ceil(steps / batches)))
+    return batch_size, check_count("epochs", epochs)

@@ -4,13 +4,7 @@ from typing import Any
 
 import keras
 
-
-class Weights(keras.layers.Layer):
-    """A row for weights that belong to no layer of their own."""
-
-    def __init__(self, name: str, weights: list[keras.Variable], output_shape: Any = None) -> None:
-        super().__init__(name=name)
-        self.held, self.output_shape, self.built = weights, output_shape, True
+from keras_ff.networks.base import Weights
 
 
 def in_running_order(model: Any) -> keras.Model:

@@ -25,6 +25,14 @@ class Batch(NamedTuple):
     candidates: Tensor = None
 
 
+class Weights(keras.layers.Layer):
+    """A row for weights that belong to no layer of their own."""
+
+    def __init__(self, name: str, weights: list[keras.Variable], output_shape: Any = None) -> None:
+        super().__init__(name=name)
+        self.held, self.output_shape, self.built = weights, output_shape, True
+
+
 class Block(Protocol):
     """Layers that learn together. It maps a tree of tensors to a tree of tensors."""
 

@@ -49,6 +49,8 @@ class LayerBlock:
         self.standardizer: Standardizer | None = None
         #: Whether to bring standardised inputs to nearly one length.
         self.shortens = False
+        #: What the pre-activation is multiplied by.
+        self.gain = 1.0
         #: Whether the first plain layer turns strings into numbers.
         self.reads_text = False
 
@@ -84,6 +86,8 @@ class LayerBlock:
                 hidden = normalize(hidden, "rms", layer.is_sequence(hidden.shape), offset)
 
         def hook(preactivation: Tensor) -> Tensor:
+            if self.gain != 1:
+                preactivation = masks.attach(preactivation * self.gain, masks.get(preactivation))
             seen.append(add_labels(preactivation, label(preactivation)) if label else preactivation)
             return seen[-1]
 

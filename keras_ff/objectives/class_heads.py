@@ -64,6 +64,9 @@ class ClassHeads(GoodnessObjective):
         sharpness = _GROUP_SCALE if self.head == "groups" else 1.0
         return losses.GoodnessCrossentropy(sharpness / self.scales()[index])
 
+    def momentum_gain(self) -> float:
+        return super().momentum_gain() if self.head == "groups" else 1.0
+
     def scales(self) -> list[float]:
         return [
             layer.typical_goodness(head.size) if self.head == "groups" else 1.0

@@ -9,9 +9,7 @@ from keras_ff import losses
 from keras_ff.backend import Tensor, masks
 from keras_ff.networks.base import Batch
 from keras_ff.networks.chain import Activity
-from keras_ff.objectives import presets
 from keras_ff.objectives.base import Objective
-from keras_ff.objectives.presets import Preset
 from keras_ff.training import metrics
 from keras_ff.utils import labels, tensors
 
@@ -27,9 +25,6 @@ class GoodnessObjective(Objective):
 
     def compile(self, loss: Any, has_metrics: bool) -> Any:
         return losses.get(loss) or "auto"
-
-    def preset_for(self, loss: Any) -> Preset:
-        return presets.preset_for(self.model.ff_layers[0].loss or loss)
 
     def local_loss(self, index: int) -> losses.LocalLoss:
         """A layer's loss, with every open setting filled in."""
@@ -72,7 +67,16 @@ class GoodnessObjective(Objective):
         return self.model.preset.log_scale > 0 and self.model.collaboration.mode == "none"
 
     def votes(self, scores: Tensor) -> Tensor:
-        return ops.log(ops.add(scores, 1e-7)) if self._by_ratio else scores
+        votes = ops.log(ops.add(scores, 1e-7)) if self._by_ratio else scores
+        if self.model.preset.favours_first and self.model.collaboration.mode == "none":
+            votes = ops.divide(
+                votes, np.arange(1, scores.shape[1] + 1, dtype="float32")[:, None] ** 2
+            )
+        return votes
+
+    def momentum_gain(self) -> float:
+        # A mean over the units divides each gradient by their number.
+        return self.model.preset.momentum_gain * self.model.ff_layers[0].output.shape[-1] / 500
 
     def vote_scale(self, voters: list[int]) -> float:
         rates = self.model.collaboration.rates(self.scales())[0]

@@ -9,8 +9,10 @@ from keras import ops
 
 from keras_ff import backend, negatives
 from keras_ff.backend import Tensor, masks
+from keras_ff.layers import FFDense
 from keras_ff.networks.base import Batch
 from keras_ff.networks.chain import add_labels
+from keras_ff.objectives import presets
 from keras_ff.objectives.base import Response, combine, run, stack
 from keras_ff.objectives.goodness import GoodnessObjective
 from keras_ff.objectives.presets import Preset
@@ -89,6 +91,7 @@ class LabelInput(GoodnessObjective):
         )
         fitting = _VALUES_AT_ONCE // model.network.largest_output(model.network.inputs.spec)
         self.passes = max(min(self.num_classes, _LABELS_AT_ONCE, fitting), 1)
+        self._set_gains(model.preset)
         if self.readout is not None:
             width = sum(math.prod(shape[1:]) for shape in shapes[1:] or shapes)
             self.readout(keras.KerasTensor((None, width)))
@@ -100,16 +103,26 @@ class LabelInput(GoodnessObjective):
     def readout_weights(self) -> list[keras.Variable]:
         return [] if self.readout is None else self.readout.trainable_weights
 
+    def preset_for(self, loss: Any) -> Preset:
+        own = [layer.loss for layer in self.model.ff_layers]
+        return presets.preset_for(own[0] if all(own) else loss)
+
     def use_preset(self, preset: Preset) -> None:
-        self.model.network.links[0].shortens = preset.shortens
+        if self.model.built:
+            self._set_gains(preset)
         if self.given_scale == "auto" and self.model.built:
             embedding = self.model.label_embedding
             embedding.assign(embedding.numpy() * (self.label_scale / preset.label_scale))
 
-    def momentum_gain(self) -> float:
-        # A mean over the units divides each gradient by their number.
-        layer = self.model.ff_layers[0]
-        return max(self.model.preset.momentum_gain * layer.output.shape[-1] / 500, 1.0)
+    def _set_gains(self, preset: Preset) -> None:
+        first, *others = self.model.network.links
+        first.shortens, first.gain = preset.shortens, 1.0
+        if preset.first_size and first.standardizer and isinstance(first.layer, FFDense):
+            features, units = first.layer.kernel.shape
+            first.gain = preset.first_size * math.sqrt(1 + units / features)
+        for link in others:
+            slowed = link.layer.normalization == "auto" and self.label_layer == 0
+            link.gain = preset.later_gain if slowed else 1.0
 
     def _embed(self, labels: Tensor = None) -> Tensor:
         """The embeddings of `(samples, candidates, classes)` labels, or of all."""

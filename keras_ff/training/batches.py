@@ -11,11 +11,6 @@ from keras_ff.backend import Tensor
 from keras_ff.networks.base import Batch
 from keras_ff.utils import labels, tensors
 
-MIXED_LABELS = (
-    "Each row of one-hot labels must hold one 1 and otherwise 0, but the stream has rows that name "
-    "several classes. To learn soft labels or several labels, use `keras_ff.localize`."
-)
-
 
 class Samples(NamedTuple):
     #: This replica's share of the good samples, as the weight of its loss in the logs.
@@ -72,7 +67,7 @@ def report(model: Any, when: str, since: float = 0) -> None:
     mixed = model.mixed_samples.numpy()
     backend.assign([model.skipped_samples, model.mixed_samples], [since, 0])
     if mixed:
-        raise ValueError(MIXED_LABELS)
+        raise ValueError(labels.MIXED)
     warnings.warn(
         f"{when} left out {skipped} samples, whose inputs or weights were NaN or infinite, or "
         "whose labels named no class. Check the data.",

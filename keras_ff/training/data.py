@@ -6,9 +6,10 @@ import keras
 import numpy as np
 
 from keras_ff import backend
-from keras_ff.training import arrays, batches
+from keras_ff.training import arrays
 from keras_ff.training.arrays import Arrays
 from keras_ff.training.streams import Stream
+from keras_ff.utils import labels
 
 Source = Arrays | Stream
 
@@ -56,15 +57,14 @@ def labelled(
 
 def adapt(model: Any, source: Source) -> None:
     """Shows the model a sample of its training data, and refuses labels that it would misread."""
-    sample = source.sample()
-    if model.objective.names_one_class:
-        rows = [y for _, y, _ in sample if y is not None and y.ndim == 2]
-        if any(((y > 0).sum(axis=1) > 1).any() for y in rows):
-            raise ValueError(batches.MIXED_LABELS)
-    sizes = [len(keras.tree.flatten(x)[0]) for x, _, _ in sample]
-    weights = [np.ones(n) if b[2] is None else b[2] for n, b in zip(sizes, sample, strict=True)]
-    weights = [np.nan_to_num(w.reshape(len(w), -1)[:, 0], posinf=0) for w in weights]
-    model.network.adapt([(x, w) for (x, _, _), w in zip(sample, weights, strict=True)])
+    sample, objective, weighted = source.sample(), model.objective, []
+    for x, y, given in sample:
+        size = len(keras.tree.flatten(x)[0])
+        weight = np.ones(size) if given is None else given.reshape(size, -1)[:, 0]
+        if objective.names_one_class:
+            weight = weight * labels.check_stream(y, objective.num_classes)
+        weighted.append((x, np.nan_to_num(weight, posinf=0)))
+    model.network.adapt(weighted)
     model.objective.adapt([y for _, y, _ in sample])
 
 

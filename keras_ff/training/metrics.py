@@ -8,6 +8,7 @@ from keras import ops
 
 from keras_ff.backend import Tensor
 from keras_ff.networks.base import Batch
+from keras_ff.utils import tensors
 
 # Metrics of a yes or a no, by the start of their names without case and underscores.
 _BINARY = (
@@ -29,6 +30,9 @@ def update(model: Any, batch: Batch, predictions: Tensor, factor: Tensor = 1.0) 
     if not container.built:
         container.build(batch.y, predictions)
     weight = ops.divide_no_nan(batch.weight, factor)
+    if len(weight.shape) == 1 and len(predictions.shape) > 2:
+        by_position = predictions[..., 0]
+        weight = tensors.by_sample(weight, by_position) * ops.ones_like(by_position)
     counted = ops.cast(weight > 0, "float32")
     unweighted = len(keras.tree.flatten(container._user_metrics or []))
     for position, metric in enumerate(container.metrics):

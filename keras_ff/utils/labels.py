@@ -8,6 +8,11 @@ from keras import ops
 from keras_ff.backend import Tensor
 from keras_ff.utils import tensors
 
+MIXED = (
+    "Each row of one-hot labels must hold one 1 and otherwise 0, but the stream has rows that name "
+    "several classes. To learn soft labels or several labels, use `keras_ff.localize`."
+)
+
 
 def class_numbers(y: Any, num_classes: int) -> np.ndarray:
     """The class of each label in an array. Raises unless each names exactly one."""
@@ -30,6 +35,17 @@ def class_numbers(y: Any, num_classes: int) -> np.ndarray:
     return labels.argmax(axis=1) if one_hot_rows else labels.ravel().astype("int64")
 
 
+def check_stream(y: np.ndarray | None, num_classes: int) -> np.ndarray:
+    """Which labels of a stream's batch name a class. Raises if any names several."""
+    _check_shape(None if y is None else y.shape, num_classes)
+    assert y is not None
+    if y.size == len(y):
+        return np.isin(y.ravel(), np.arange(num_classes))
+    if ((y > 0).sum(axis=1) > 1).any():
+        raise ValueError(MIXED)
+    return y.max(axis=1) == 1
+
+
 def one_hot(y: Tensor, num_classes: int) -> Tensor:
     """One-hot labels in compiled code, with zeros where a label names no class, or several."""
     _check_shape(None if y is None else tuple(y.shape), num_classes)
@@ -43,7 +59,7 @@ def one_hot(y: Tensor, num_classes: int) -> Tensor:
 
 def mixed(y: Tensor) -> Tensor:
     """Which labels are rows that name several classes, as multi-label and mixed-up ones do."""
-    return ops.count_nonzero(tensors.flatten(ops.cast(y, "float32")) > 0, axis=1) > 1
+    return ops.sum(ops.cast(ops.cast(y, "float32") > 0, "int32"), axis=1) > 1
 
 
 def _check_shape(shape: tuple[int, ...] | None, num_classes: int) -> None:

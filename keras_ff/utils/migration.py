@@ -44,7 +44,7 @@ def move_centre_into(standardizer: Any, centre: np.ndarray) -> None:
 
 def without_new_keras_defaults(config: Any) -> Any:
     """Drops the unset arguments that Keras has gained since 3.13, which would refuse them."""
-    if isinstance(config, list):
+    if isinstance(config, list | tuple):
         return [without_new_keras_defaults(item) for item in config]
     if not isinstance(config, dict):
         return config

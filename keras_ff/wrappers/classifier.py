@@ -14,7 +14,6 @@ from keras_ff.models.ff_classifier import FFClassifier
 from keras_ff.models.single_pass import SinglePassClassifier
 from keras_ff.optimizers import DecayingAdam
 from keras_ff.utils import migration
-from keras_ff.utils.arguments import check_count
 from keras_ff.wrappers import labels, rows
 from keras_ff.wrappers.seeding import seeded
 from keras_ff.wrappers.tables import TableEncoder, checked_table
@@ -88,10 +87,7 @@ class ForwardForwardClassifier(ClassifierMixin, BaseEstimator):
         weight = labels.weighted(self.class_weight, self.classes_, y, weight)
         distinct, weight = rows.merge_equal(weight, y.astype(x.dtype), x)
         x, y, weight = x[distinct], y[distinct], weight / weight.mean()
-        plan = {"batch_size": self.batch_size, "epochs": self.epochs}
-        batch_size, epochs = defaults.training_plan(
-            len(x), *(n if n is None else check_count(name, n) for name, n in plan.items())
-        )
+        batch_size, epochs = defaults.training_plan(len(x), self.batch_size, self.epochs)
         kind = SinglePassClassifier if self.single_pass else FFClassifier
         with seeded(self.random_state):
             layers = [FFDense(units) for units in np.ravel(self.hidden_layer_sizes)]

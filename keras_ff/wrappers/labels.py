@@ -30,7 +30,8 @@ def numbered(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if _is_quantity(classes, len(y)):
         raise ValueError(
             f"Unknown label type: continuous. `y` holds {len(classes):,} different numbers from "
-            f"{classes[0]:g} to {classes[-1]:g}. To predict a quantity, use a regressor, or bin "
+            f"{classes[0]:g} to {classes[-1]:g}. To predict a quantity, use "
+            "`ForwardForwardRegressor`, or bin "
             "it with `pandas.qcut`. If these are classes, pass `y.astype(str)`."
         )
     check_classification_targets(y)

@@ -1,0 +1,85 @@
+"""Local learning for any Keras model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+
+from keras_ff.backend import Shape
+from keras_ff.layers.local_heads import default_head
+from keras_ff.models.base import FFModel
+from keras_ff.networks.graph import Ends, Graph
+from keras_ff.objectives.keras_loss import KerasLoss
+from keras_ff.utils import migration
+from keras_ff.utils.arguments import deserialize, register, serialize
+
+
+@register
+class LocalModel(FFModel):
+    """Trains an ordinary Keras model block by block, with no gradient between the blocks.
+
+    Each block but the last gets a small head that is shaped like the model's output, and learns
+    from that head under your Keras loss. The last block uses the model's own head. The layers are
+    shared, so `fit` trains `model` itself, which then works without keras_ff. `predict` and the
+    metrics give the vote of all heads.
+
+    Args:
+        model: A built Sequential or Functional model with one output.
+        blocks: How many blocks of about equal cost to make, by default up to four. Or the names of
+            the layers to cut after. `summary()` shows the cuts.
+        head: A function from the shapes of a block's output and of the model's output to a layer
+            that maps one to the other, without a final softmax or sigmoid.
+        collaboration: As for `FFClassifier`. γ is the other heads' outputs before the final
+            activation. The model's own head gets none, so that it still predicts by itself.
+        schedule, voters, seed: As for `FFClassifier`, with blocks in place of FF layers.
+
+    Attributes:
+        model: Your model.
+        heads: The head of each block but the last.
+
+    Examples:
+        >>> layers = [keras.layers.Dense(16, "relu") for _ in range(3)]
+        >>> model = keras.Sequential([keras.Input((4,)), *layers, keras.layers.Dense(1)])
+        >>> local = ff.localize(model, blocks=3)
+        >>> local.compile("adam", "mse")
+        >>> _ = local.fit(np.ones((8, 4)), np.ones(8), verbose=0)
+        >>> len(local.heads), local.predict(np.ones((2, 4)), verbose=0).shape
+        (2, (2, 1))
+    """
+
+    def __init__(
+        self,
+        model: keras.Model,
+        blocks: int | Sequence[str] | Ends | None = None,
+        head: Callable[[Shape, Shape], keras.layers.Layer] | None = None,
+        collaboration: Any = "none",
+        schedule: Any = "joint",
+        voters: Sequence[int] | None = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        graph, objective = Graph(model, blocks), KerasLoss(head or default_head)
+        kwargs.setdefault("dtype", model.dtype_policy)
+        super().__init__(graph, objective, collaboration, schedule, voters, seed, **kwargs)
+        self.vote_scale.assign(objective.vote_scale(list(self.voters)))
+
+    def compile(self, optimizer: Any = "adam", *args: Any, **kwargs: Any) -> None:
+        """As `keras.Model.compile`, with the loss that you would give the model itself."""
+        super().compile(optimizer, *args, **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        heads = migration.without_new_keras_defaults([serialize(head) for head in self.heads])
+        return {**super().get_config(), "heads": heads}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+        config = dict(config)
+        model = deserialize(config.pop("model"), custom_objects)
+        heads = (deserialize(head, custom_objects) for head in config.pop("heads"))
+        parts = {"model": model, "blocks": Ends(config.pop("ends")), "head": lambda *_: next(heads)}
+        return super().from_config(config | parts, custom_objects)
+
+
+def localize(model: keras.Model, blocks: Any = None, **options: Any) -> LocalModel:
+    """A `LocalModel` that trains `model` with local losses. It changes nothing until `fit`."""
+    return LocalModel(model, blocks, **options)

@@ -1,0 +1,162 @@
+"""The objective of a `LocalModel`: each block's head imitates the model under its Keras loss."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_ff import backend
+from keras_ff.backend import Shape, Tensor, masks
+from keras_ff.networks.base import Batch
+from keras_ff.objectives.base import Objective, Response, run
+from keras_ff.utils import labels, tensors
+
+
+class KerasLoss(Objective):
+    """Scores are logits: the model's output before its final activation.
+
+    Args:
+        head: Makes each head but the last, which is the model's own, from two shapes.
+    """
+
+    drops_unweighted = False
+
+    def __init__(self, head: Callable[[Shape, Shape], keras.layers.Layer]) -> None:
+        self._make_head, self._loss = head, None
+
+    def build(self) -> None:
+        model, graph = self.model, self.model.network
+        wanted, heads = graph.logits.shape, []
+        for block in graph.blocks[:-1]:
+            found, last = graph.trace.specs[block.outputs[0]], block.steps[-1].names[-1]
+            try:
+                with backend.dtype_policy(model.dtype_policy):
+                    heads.append(self._make_head(tuple(found.shape), tuple(wanted)))
+                shape = heads[-1](keras.KerasTensor(found.shape, found.dtype)).shape
+            except ValueError as error:
+                raise ValueError(f"Cannot put a head on {last!r}. {error}") from error
+            sides = slice(-1, None) if len(wanted) == 4 else slice(1, None)
+            if len(shape) != len(wanted) or tuple(shape[sides]) != tuple(wanted[sides]):
+                raise ValueError(
+                    f"The head on {last!r} gives the shape {shape}, where the model gives "
+                    f"{wanted}. Cut elsewhere, or pass a `head=` that gives the model's shape."
+                )
+        model.heads = heads
+        # Heads work in units of the targets' spread, so that they reach any target soon.
+        model.target_mean = model.add_state("target_mean", 0, shape=wanted[-1:])
+        model.target_spread = model.add_state("target_spread", 1, shape=wanted[-1:])
+
+    def compile(self, loss: Any, has_metrics: bool) -> Any:
+        if loss is None or isinstance(loss, list | tuple) or loss == "auto":
+            raise ValueError(
+                "A `LocalModel` needs the one Keras loss that you would give the model itself, "
+                f"such as 'sparse_categorical_crossentropy' or 'mse'. Received: loss={loss!r}"
+            )
+        self._loss = backend.loss_object(loss)
+        name = getattr(getattr(self._loss, "fn", None), "__name__", "")
+        shape = self.model.network.logits.shape
+        self._sparse, self._scores_classes = (
+            "sparse" in name,
+            "crossentropy" in name or "hinge" in name,
+        )
+        self.num_classes = shape[1] if "categorical" in name and len(shape) == 2 else None
+        return loss
+
+    def check_targets(self, y: Any) -> np.ndarray | None:
+        y = super().check_targets(y)
+        assert y is not None
+        if (
+            self._sparse
+            and self.num_classes
+            and getattr(self._loss, "_fn_kwargs", {}).get("ignore_class") is None
+        ):
+            labels.class_numbers(y, self.num_classes)
+        return y.astype("float32") if y.dtype == bool else y
+
+    def adapt(self, targets: list[Any]) -> None:
+        model, units = self.model, self.model.network.logits.shape[-1]
+        if model.steps_done.numpy() or model.network.squashes or self._scores_classes:
+            return
+        if all(y is not None and (units == 1 or y.shape[-1] == units) for y in targets):
+            rows = np.concatenate([y.reshape(-1, units) for y in targets]).astype("float64")
+            rows = rows[np.isfinite(rows).all(axis=1)]
+            if len(rows) > 1:
+                spread = rows.std(axis=0)
+                model.target_mean.assign(rows.mean(axis=0))
+                model.target_spread.assign(np.where(spread > 0, spread, 1))
+
+    def forward(self, block: Any, inputs: Any, batch: Batch) -> Response:
+        model, outputs = self.model, block(inputs, batch)
+        features, mask = outputs[0], self._mask(block, outputs)
+        if block is model.blocks[-1]:
+            return Response(outputs, [masks.attach(ops.cast(features, "float32"), mask)], {})
+        head, learning = model.heads[block.index], block.index in batch.learners
+        with masks.quietly():
+            scores = head(masks.attach(features[:], mask), training=learning)
+        scores = ops.cast(scores, "float32") * model.target_spread
+        if block.index == 0 or model.collaboration.mode == "none":
+            scores = scores + model.target_mean * (model.collaboration.mode != "all")
+        if len(scores.shape) == 4:
+            scores = self._resized(scores, batch)
+        return Response(
+            outputs,
+            [masks.attach(scores, masks.get(features) if len(scores.shape) == 3 else None)],
+            {},
+        )
+
+    def _mask(self, block: Any, outputs: list[Tensor]) -> Tensor:
+        """A sequence's Keras mask, or else an input of the model that is named as a mask."""
+        mask, specs = masks.get(outputs[0]), self.model.network.trace.specs
+        if mask is None and len(outputs[0].shape) == 3 and block is not self.model.blocks[-1]:
+            for key, tensor in zip(block.outputs, outputs, strict=True):
+                if (
+                    "mask" in specs[key].name
+                    and specs[key].shape == specs[block.outputs[0]].shape[:2]
+                ):
+                    return ops.cast(tensor, "bool")
+        return mask
+
+    def _resized(self, scores: Tensor, batch: Batch) -> Tensor:
+        """Scores by pixel, at the size of the model's output, or else of its input."""
+        size = self.model.network.logits.shape[1:3]
+        size = ops.shape(keras.tree.flatten(batch.x)[0])[1:3] if None in size else size
+        return (
+            scores
+            if tuple(scores.shape[1:3])
+            == tuple(self.model.network.logits.shape[1:3])
+            != (None, None)
+            else backend.resize(scores, size)
+        )
+
+    def loss(self, index: int, scores: Tensor, batch: Batch) -> Tensor:
+        assert self._loss is not None
+        y, predictions, weight = ops.cast(batch.y, "float32"), self.predict(scores), batch.weight
+        # A sample's weight goes to each of the values that the loss gives for it.
+        missing = len(self._loss.call(y, predictions).shape) - len(weight.shape)
+        return self._loss(y, predictions, weight[(..., *[None] * missing)])
+
+    def predict(self, vote: Tensor) -> Tensor:
+        return self.model.network.activate(vote)
+
+    def takes_gamma(self, index: int) -> bool:
+        # The user's own model must predict by itself, so its head learns the whole target.
+        return index < len(self.model.heads)
+
+    def vote_scale(self, voters: list[int]) -> float:
+        # Under γ "previous" the lower heads add up to one prediction, and the model makes another.
+        both = len(voters) > 1 and not self.takes_gamma(voters[-1])
+        return (
+            0.5
+            if both and self.model.collaboration.mode == "previous"
+            else super().vote_scale(voters)
+        )
+
+    def goodness(self, scores: Tensor) -> Tensor:
+        """A softmax is blind to this shift, which keeps class goodness from being negative."""
+        return scores - ops.min(scores, axis=-1, keepdims=True) if self.num_classes else scores
+
+    def features(self, batch: Batch) -> list[Tensor]:
+        responses = run(self, self.model.blocks, batch.x, batch)
+        return [tensors.flatten(response.outputs[0]) for response in responses]
