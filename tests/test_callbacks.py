@@ -163,6 +163,18 @@ def test_watch_leaves_out_what_does_not_suit_a_model(tmp_path):
     assert logged(tmp_path / "logs", "loss/training") == [(2, 2)]
 
 
+@pytest.mark.skipif(not hasattr(keras.optimizers, "MultiOptimizer"), reason="needs a newer Keras")
+def test_a_rate_for_each_layer_is_recorded():
+    model = keras.Sequential([keras.Input((1,)), *(keras.layers.Dense(1, name=n) for n in "ab")])
+    rates = keras.optimizers.OptimizerMap(
+        keras.optimizers.SGD(0.5), {".*/a/.*": keras.optimizers.SGD(0.25)}
+    )
+    model.compile(keras.optimizers.MultiOptimizer(rates), "mae")
+    fit_losses(model, [1], *(plots := ff.callbacks.watch()))
+    found = [plots[0].history[f"learning_rate/optimizer {n}"] for n in (1, 2)]
+    assert sorted(found) == [[0.25], [0.5]]
+
+
 def test_entropy_plot_reports_the_probe_and_the_last_state():
     model, plot = classifier(voters=[0, 2]), EntropyPlot(X, Y, every=2)
     fit(model, X, Y, epochs=5, callbacks=[plot])

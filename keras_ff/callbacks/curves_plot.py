@@ -3,9 +3,9 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from keras_ff import plots
+from keras_ff import backend, plots
 from keras_ff.backend import Logs
-from keras_ff.callbacks import names, runs
+from keras_ff.callbacks import names
 from keras_ff.callbacks.live_plot import LivePlot
 from keras_ff.optimizers import DecayingAdam
 from keras_ff.plots import style
@@ -50,10 +50,7 @@ class CurvesPlot(LivePlot):
                 found[f"loss_by_layer{'_validation' * held_out}/{layers[name]}"] = float(value)
             else:
                 found[f"{name}/{'validation' if held_out else 'training'}"] = float(value)
-        if (optimizer := runs.inner_optimizer(self.model)) is not None:
-            rate = optimizer.learning_rate
-            rate = optimizer.decayed(rate) if isinstance(optimizer, DecayingAdam) else rate
-            found["learning_rate/effective"] = float(to_numpy(rate))
+        found |= _learning_rates(self.model.optimizer)
         row, earlier = {"epoch": self.epoch, "step": self.step, **found}, len(self.history["step"])
         for name in {**self.history, **row}:
             self.history.setdefault(name, [math.nan] * earlier).append(row.get(name, math.nan))
@@ -70,3 +67,16 @@ class CurvesPlot(LivePlot):
         figure.set_size_inches(min(4 * columns, 13), 3.3 * rows)
         axes = style.grid(figure, [min(columns, count - row * columns) for row in range(rows)])
         plots.curves(self.history, axes)
+
+
+def _learning_rates(optimizer: Any) -> dict[str, float]:
+    """The rate of each optimizer that does the work behind loss scaling or a `MultiOptimizer`."""
+    parts = backend.optimizers.parts
+    rates = [
+        part.decayed(part.learning_rate) if isinstance(part, DecayingAdam) else part.learning_rate
+        for part in parts(optimizer)
+        if part is not None and len(parts(part)) == 1
+    ]
+    labels = [f"optimizer {n + 1}" for n in range(len(rates))] if rates[1:] else ["effective"]
+    pairs = zip(labels, rates, strict=False)
+    return {f"learning_rate/{label}": float(to_numpy(rate)) for label, rate in pairs}

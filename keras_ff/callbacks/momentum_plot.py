@@ -62,7 +62,7 @@ class MomentumPlot(LivePlot):
         if velocities.law_of(optimizer) is not None:
             return None
         return (
-            f"This {type(optimizer).__name__} optimizer keeps no momentum of the gradient to plot. "
+            f"This {type(optimizer).__name__} optimizer keeps no momentum that can be plotted. "
             "Use `keras.optimizers.SGD(momentum=0.9)`, Adam or an optimizer from "
             "`keras_ff.optimizers`, or leave out `MomentumPlot`."
         )
@@ -96,19 +96,22 @@ class MomentumPlot(LivePlot):
     def measure(self, logs: Logs) -> None:
         if self._sample is not None and self._before is not None:
             self._read(self._sample)
+        if self._sample and len(self._sample.variables) < len(self.model.trainable_variables):
+            # The next epoch may move on to another layer, and must be able to free these slots.
+            self._sample.let_go()
+
+    def _measure_last(self) -> None:
+        self._sample = None
 
     def _follow_optimizer(self, batch: int) -> None:
         """Starts over when the optimizer does, as it may in any epoch under `Layerwise`."""
         optimizer = runs.inner_optimizer(self.model)
         variables = [id(variable) for variable in velocities.optimized_variables(self.model)]
         same = self._sample is not None and variables == list(map(id, self._sample.variables))
-        if not variables or (
-            same and optimizer is self._followed and to_numpy(optimizer.iterations)
-        ):
+        if not variables or (same and to_numpy(optimizer.iterations)):
             return
         self._sample, law = velocities.Sample(self.model), velocities.law_of(optimizer)
         assert law is not None
-        self._followed: Any = optimizer
         self._window = min(ewa.window(0.9 if math.isnan(law.beta) else law.beta), _LONGEST_WINDOW)
         # A plain mean of `2·window − 1` gradients is as old, and as noisy, as the velocity.
         batches = optimizer.gradient_accumulation_steps or 1

@@ -21,5 +21,5 @@ def variable_owners(model: keras.Model) -> dict[int, str]:
 
 def layer_losses(model: keras.Model) -> dict[str, str]:
     """The name of the layer behind each log key that holds one layer's loss."""
-    names = getattr(model, "block_names", [layer.name for layer in getattr(model, "ff_layers", ())])
+    names = getattr(model, "block_names", ())
     return {f"{name}_loss": layer_name(index) for index, name in enumerate(names)}

@@ -127,6 +127,10 @@ class Sample:
         self._gather = self._gather or gatherer(_slots(optimizer), self._chosen)
         return to_numpy(self._gather()).astype("float32", copy=False)
 
+    def let_go(self) -> None:
+        """Drops the references to the optimizer's slots, until the next reading."""
+        self._gather = None
+
     def dot(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Each layer's dot product, as it would be over all of its weights."""
         return np.bincount(self._layer_of, self.scale * first * second)

@@ -30,13 +30,14 @@ def curves(history: Mapping[str, Any], axes: Any = None) -> Any:
     """Draws a `CurvesPlot.history`, with one axes for each quantity that was logged."""
     groups = curve_groups(history)
     axes = style.get_axes(axes, len(groups))
-    splits = dict(zip(("training", "validation"), style.colours(2), strict=True))
     for ax, (group, parts) in zip(np.ravel(axes), groups.items(), strict=False):
-        for part in style.few_layers(list(parts)):
-            colour = splits.get(part) or style.layer_colour(part)
+        shown = style.few_layers(list(parts))
+        for part, colour in zip(shown, style.colours(len(shown)), strict=True):
+            if group == "loss_by_layer" or part == "effective":
+                colour = style.layer_colour(part)
             style.line(ax, history["epoch"], parts[part], "-", colour, part)
         title = style.literal(_TITLES.get(group, group))
-        style.finish(ax, "epoch", "", group != "learning_rate", title)
+        style.finish(ax, "epoch", "", shown != ["effective"], title)
     return axes
 
 

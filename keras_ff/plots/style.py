@@ -84,13 +84,17 @@ def explain_lines(ax: Any, solid: str, dashed: str) -> None:
     ax.plot([], [], "--", color="0.4", label=dashed)
 
 
-def finish(ax: Any, x_label: str, y_label: str, legend: bool = True, title: str = "") -> Any:
+def finish(
+    ax: Any, x_label: str, y_label: str, legend: bool = True, title: str = "", place: str = "best"
+) -> Any:
     ax.set(xlabel=x_label, ylabel=y_label)
     # A fixed `y` spares matplotlib a search for the title's place.
     ax.set_title(title, fontsize="medium", fontweight="bold", y=1)
     ax.spines[["top", "right"]].set_visible(False)
     if legend and (entries := len(ax.get_legend_handles_labels()[1])):
-        ax.legend(fontsize="small", framealpha=0.8, edgecolor="none", ncols=1 + entries // 9)
+        ax.legend(
+            loc=place, fontsize="small", framealpha=0.8, edgecolor="none", ncols=1 + entries // 9
+        )
     return ax
 
 

@@ -90,7 +90,7 @@ def _steadiness(ax: Any, history: Mapping[str, Any], layers: list[str]) -> None:
         style.note(ax, "No terminal velocity has been reached.")
     x_label = "steadiness of a weight's gradient (0: pure noise, 1: constant)"
     title = "Steady gradients add up, and noisy ones cancel"
-    style.finish(ax, x_label, "share of full speed", title=title)
+    style.finish(ax, x_label, "share of full speed", title=title, place="upper left")
 
 
 def _alignment(ax: Any, history: Mapping[str, Any], layers: list[str]) -> None:
