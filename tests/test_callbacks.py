@@ -194,7 +194,9 @@ def test_entropy_plot_reports_the_probe_and_the_last_state():
 def test_two_models_stay_apart_and_share_names_and_colours(tmp_path):
     plots, tags, colours = ff.callbacks.watch(X, Y, log_dir=tmp_path), [], {}
     for widths, folder in [((8, 8), tmp_path), ((8,), tmp_path / "run_2")]:
-        model = classifier(lambda w=widths: dense(*w), compiling={"metrics": ["accuracy"]})
+        model = classifier(
+            lambda w=widths: dense(*w), compiling={"metrics": ["accuracy"], "run_eagerly": True}
+        )
         own = EWAPlot(f"{model.ff_layers[0].name}_loss", log_dir=tmp_path)
         logs = fit(model, X, Y, epochs=2, validation_data=(X, Y), callbacks=[*plots, own])
         assert [plot.history["step"] for plot in plots] == [[2, 4], *[[1, 2, 3, 4]] * 2, [2, 4]]
@@ -296,13 +298,18 @@ def test_entropy_plot_stops_a_run_that_it_cannot_follow(model, labels, message):
         fit(model(), x, Y, callbacks=[EntropyPlot(x, labels)])
 
 
-@pytest.mark.parametrize("schedule", ["joint", ff.Layerwise(1)])
-def test_callbacks_leave_training_unchanged(schedule, tmp_path):
-    def weights(*callbacks):
+@pytest.mark.parametrize(("schedule", "eager"), [("joint", False), (ff.Layerwise(1), True)])
+def test_callbacks_leave_training_unchanged(schedule, eager, tmp_path):
+    def outcome(*callbacks):
         model = classifier(
-            lambda: [*dense(8), keras.layers.Dropout(0.2), *dense(8)], schedule=schedule
+            lambda: [*dense(8), keras.layers.Dropout(0.2), *dense(8)],
+            compiling={"run_eagerly": eager},
+            schedule=schedule,
         )
         history = fit(model, X, Y, epochs=3, batch_size=24, shuffle=True, callbacks=list(callbacks))
         return [*map(to_numpy, model.variables), history["loss"]]
 
-    assert_same(weights(*ff.callbacks.watch(X, Y, log_dir=tmp_path)), weights())
+    plots = ff.callbacks.watch(X, Y, log_dir=tmp_path)
+    assert_same(outcome(*plots), unwatched := outcome())
+    by_batch = np.reshape(plots[1].history["value"], (3, 3))
+    assert by_batch @ [24, 24, 16] / 64 == pytest.approx(unwatched[-1], rel=1e-5)
