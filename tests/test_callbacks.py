@@ -222,33 +222,24 @@ def test_two_models_stay_apart_and_share_names_and_colours(tmp_path):
     assert colours["layer 1"] != colours["layer 2"]
 
 
-class TwoBlocks(keras.Model):
-    """Offers what a `LocalModel` does: no FF layers, named inputs, and a goodness per block."""
-
-    num_classes, minimize_goodness = 3, False
-
-    def __init__(self):
-        super().__init__()
-        self.first, self.second = keras.layers.Dense(3), keras.layers.Dense(3)
-
-    def call(self, x):
-        return self.first(x["a"]) + self.second(x["b"])
-
-    def check_inputs(self, x):
-        assert set(x) == {"a", "b"}
-
-    def predict_goodness(self, x):
-        return np.stack([np.eye(3)[x["a"][:, 0].astype(int)], np.eye(3)[0 * Y] / 2], axis=1)
-
-    def sum_votes(self, goodness):
-        return goodness.sum(axis=1)
-
-
-def test_entropy_plot_takes_the_depth_from_the_goodness():
-    model, x = TwoBlocks(), {"a": np.float32(Y[:, None]), "b": X}
-    model.compile("sgd", "mse")
-    fit(model, x, np.eye(3)[Y], callbacks=[plot := EntropyPlot(x, Y)])
-    assert plot.history["accuracy"] == [[1, (Y == 0).mean(), 1]]
+@pytest.mark.parametrize("classifies", [True, False])
+def test_watching_a_local_model_with_named_inputs(classifies):
+    inputs, x = {name: keras.Input((6,), name=name) for name in "ab"}, {"a": X, "b": 2 * X}
+    hidden = keras.layers.Dense(8, name="low")(keras.layers.Add()(list(inputs.values())))
+    last = keras.layers.Dense(3, "softmax") if classifies else keras.layers.Dense(1)
+    local = ff.localize(keras.Model(inputs, last(keras.layers.Dense(8)(hidden))), ["low"])
+    loss = "sparse_categorical_crossentropy" if classifies else "mse"
+    local.compile("adam", loss, run_eagerly=True)
+    curves, _, momentum, entropy = plots = ff.callbacks.watch(x, Y)
+    fit(local, x, Y, callbacks=plots)
+    assert {"loss_by_layer/layer 1", "loss_by_layer/layer 2"} < set(curves.history)
+    assert set(momentum.history["velocity"]) == {"layer 1", "layer 2"}
+    votes = [row[2] for row in entropy.history.get("accuracy", [])]
+    assert votes == ([accuracy(local, x, Y)] if classifies else [])
+    assert ff.plots.first_layer(local, ax=curves.figure().add_subplot()).images[0].get_size() == (
+        8,
+        6,
+    )
 
 
 class OnADevice:

@@ -71,7 +71,7 @@ class CurvesPlot(LivePlot):
 
 def _learning_rates(optimizer: Any) -> dict[str, float]:
     """The rate of each optimizer that does the work behind loss scaling or a `MultiOptimizer`."""
-    parts = backend.optimizers.parts
+    parts: Any = backend.optimizers.parts
     rates = [
         part.decayed(part.learning_rate) if isinstance(part, DecayingAdam) else part.learning_rate
         for part in parts(optimizer)
