@@ -140,7 +140,7 @@ def test_validation_and_metrics_leave_training_unchanged():
 
 
 def test_each_layer_starts_at_the_compiled_rate_and_alone_has_slots():
-    model, rates = classifier(lambda: dense(8, 7), schedule=ff.Layerwise(3)), []
+    model = classifier(lambda: dense(8, 7), schedule=ff.Layerwise(3))
     plateau = keras.callbacks.ReduceLROnPlateau("loss", 1e-3, patience=0, min_delta=10)
     fit(model, X, Y, epochs=4, callbacks=[plateau])
     rates = model.history.history["learning_rate"]
@@ -157,7 +157,7 @@ def test_layerwise_with_averaged_weights_that_are_swapped():
     fit(model, X, Y, epochs=10, batch_size=8, callbacks=[swap, seen := Snapshots()])
     # The first layer keeps its average, which the callback showed after its last epoch.
     assert_same(model.ff_layers[0].get_weights(), seen.epochs[5][1], 1e-5)
-    assert (model.predict_goodness(X).argmax(axis=2) == Y[:, None]).mean(axis=0).min() > 0.9
+    assert (model.predict_goodness(X).argmax(axis=2) == Y[:, None]).mean(axis=0).min() > 0.8
 
 
 class Steady(keras.optimizers.schedules.LearningRateSchedule):

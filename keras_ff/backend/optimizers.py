@@ -7,6 +7,7 @@ import contextlib
 import gc
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import keras
 from keras import ops
@@ -23,6 +24,16 @@ def parts(optimizer: Optimizer) -> list[Optimizer]:
     inner = getattr(optimizer, "inner_optimizer", None)
     wrapped = [inner] if inner else getattr(optimizer, "optimizers", [])
     return [optimizer, *(part for each in wrapped for part in parts(each))]
+
+
+def portable(config: Any) -> Any:
+    """A config in which PyTorch's own variants of Keras's optimizers are the ordinary ones."""
+    if not isinstance(config, dict):
+        return config
+    config = {key: portable(value) for key, value in config.items()}
+    if str(config.get("module")).startswith("keras.src.backend.torch.optimizers"):
+        config |= {"module": "keras.optimizers", "registered_name": None}
+    return config
 
 
 def served(optimizer: Optimizer) -> Variables:

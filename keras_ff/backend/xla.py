@@ -40,6 +40,16 @@ def speeds_up_training(model: keras.Model) -> bool:
     return known and not tf.config.list_physical_devices("GPU")
 
 
+def sharing_calls(model: keras.Model, steps: int) -> contextlib.AbstractContextManager[None]:
+    """TensorFlow idles between calls for a quarter of a dense step, so unwatched steps share one.
+
+    Args:
+        steps: The number of such steps in an epoch. A few would not earn back the longer tracing.
+    """
+    asked = model.steps_per_execution
+    return setting(model, "steps_per_execution", 10 if asked == 1 and steps >= 50 else asked)
+
+
 def call(layer: keras.layers.Layer, inputs: Any, training: bool) -> Any:
     """Calls a plain layer.
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from keras_ff import entropy, measures, plots
 from keras_ff.backend import Logs
-from keras_ff.backend.watching import expected_tracing
 from keras_ff.callbacks import probe
 from keras_ff.callbacks.live_plot import LivePlot
 from keras_ff.plots import style
@@ -98,8 +97,7 @@ class EntropyPlot(LivePlot):
 
     def _sweep(self, epoch: float) -> None:
         model, self._measured_step = self.model, self.step
-        with expected_tracing():
-            goodness = np.concatenate([model.predict_goodness(x) for x in self._inputs], axis=2)
+        goodness = np.concatenate([model.predict_goodness(x) for x in self._inputs], axis=2)
         if not np.isfinite(goodness).all():
             # The model itself reports that it has diverged.
             return

@@ -169,7 +169,8 @@ def _even(lib: Any, values: Tensor, knots: Tensor, slopes: Tensor, growth: float
     """
     beyond = (values - lib.clip(values, knots[0], knots[-1])) / (knots[-1] - knots[0] + 1e-30)
     beyond = lib.clip(beyond, -1e15, 1e15)
-    result = 2 * beyond / (0.25 + lib.abs(beyond)) + growth * beyond
-    for gap in range(slopes.shape[0]):
-        result += slopes[gap] * (lib.clip(values, knots[gap], knots[gap + 1]) - knots[gap])
-    return result
+    axis = -len(knots.shape)
+    past = lib.maximum(lib.expand_dims(values, axis) - knots[:-1], 0)
+    covered = lib.minimum(past, knots[1:] - knots[:-1])
+    rise = lib.sum(slopes * covered, axis=axis)
+    return rise + 2 * beyond / (0.25 + lib.abs(beyond)) + growth * beyond

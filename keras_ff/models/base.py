@@ -87,7 +87,7 @@ class FFModel(keras.Model):
         backend.xla.allow_warps(self)
         vars(self).update(preset=PRESETS[0], _predictor=Predictor(self))
         if self.network.inputs.spec is not None:
-            self.build(None)
+            self.build(keras.tree.map_structure(lambda part: part.shape, self.network.inputs.spec))
 
     def add_state(
         self, name: str, value: float, aggregation: str = "only_first_replica", shape: Shape = ()
@@ -435,7 +435,7 @@ class FFModel(keras.Model):
         return super().get_compile_config() | self.plan.get_config() if self.compiled else {}
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
-        arguments = deserialize(config)
+        arguments = deserialize(backend.optimizers.portable(config))
         built, rates = arguments.pop("optimizer_built"), arguments.pop("first_rates", None)
         self.compile(**arguments)
         if built:

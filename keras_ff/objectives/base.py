@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_ff.backend import Tensor, masks
+from keras_ff.backend import Shape, Tensor, masks
 from keras_ff.networks.base import Batch
 from keras_ff.objectives.presets import PRESETS, Preset
 from keras_ff.utils import tensors
@@ -133,6 +133,10 @@ class Objective(Configurable):
 
     def takes_gamma(self, index: int) -> bool:
         return True
+
+    def output_shape(self) -> Shape | None:
+        """The shape of a prediction, if it is known without running the model."""
+        return None if self.num_classes is None else (None, self.num_classes)
 
     def goodness(self, scores: Tensor) -> Tensor:
         """What `predict_goodness` gives."""

@@ -140,6 +140,9 @@ class KerasLoss(Objective):
     def predict(self, vote: Tensor) -> Tensor:
         return self.model.network.activate(vote)
 
+    def output_shape(self) -> Shape:
+        return self.model.model.outputs[0].shape
+
     def takes_gamma(self, index: int) -> bool:
         # The user's own model must predict by itself, so its head learns the whole target.
         return index < len(self.model.heads)

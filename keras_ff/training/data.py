@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from keras_ff import backend
-from keras_ff.training import arrays
+from keras_ff.training import arrays, metrics
 from keras_ff.training.arrays import Arrays
 from keras_ff.training.streams import Stream
 from keras_ff.utils import labels
@@ -77,6 +77,7 @@ def form(model: Any, batch: Any) -> str:
 def for_keras(model: Any, source: Source) -> tuple[Any, str]:
     """What Keras's loops can read, and the form of its batches."""
     convert, (first,) = model.network.converter(), source.sample(1)
+    metrics.build(model, first[1])
     if isinstance(source, Stream):
         return source.converted(convert, first), form(model, first)
     source.convert = convert

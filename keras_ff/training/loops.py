@@ -38,11 +38,15 @@ def fit(model: Any, **given: Any) -> keras.callbacks.History:
     stream, model.plan.forms["train"] = data.for_keras(model, source)
     if held_out is not None:
         given["validation_data"], model.plan.forms["test"] = data.for_keras(model, held_out)
-    model.make_train_function()
+    model.plan.prepare_optimizer()
+    # Validation shares the setting, and several steps in a call would overrun a given number.
+    watched = given["callbacks"] or steps or given["validation_steps"]
+    unwatched = len(source) if isinstance(source, Arrays) and not watched else 0
+    shared_calls = backend.xla.sharing_calls(model, unwatched * model.plan.xla_for_training_only)
     callbacks = [Progress(shuffled), interrupt := backend.DeferredInterrupt(), given["callbacks"]]
     given |= {"x": stream, "y": None, "sample_weight": None, "batch_size": None}
     given["callbacks"] = [each for each in keras.tree.flatten(callbacks) if each is not None]
-    with interrupt, backend.keeping_state(model):
+    with interrupt, backend.keeping_state(model), shared_calls:
         return keras.Model.fit(model, **given)
 
 

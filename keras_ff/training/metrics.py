@@ -6,6 +6,7 @@ import keras
 from keras import metrics as kinds
 from keras import ops
 
+from keras_ff import backend
 from keras_ff.backend import Tensor
 from keras_ff.networks.base import Batch
 from keras_ff.utils import tensors
@@ -22,6 +23,14 @@ _BY_CLASS = ("average", "class_id", "top_k")
 def compiled(model: keras.Model) -> Any:
     """Keras's container of the metrics that were passed to `compile`, or `None`."""
     return next((metric for metric in model.metrics if metric.name == "compile_metrics"), None)
+
+
+def build(model: Any, y: Any) -> None:
+    """TensorFlow traces a step twice if it creates variables, so the metrics come first."""
+    container, shape = compiled(model), model.objective.output_shape()
+    if container is not None and not container.built and shape and y is not None:
+        with backend.model_scope(model):
+            container.build(keras.KerasTensor(y.shape), keras.KerasTensor(shape))
 
 
 def update(model: Any, batch: Batch, predictions: Tensor, factor: Tensor = 1.0) -> None:

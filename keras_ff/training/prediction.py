@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from keras_ff import backend
+from keras_ff.backend.watching import expected_tracing
 from keras_ff.training import data
 from keras_ff.training.arrays import Arrays
 from keras_ff.utils import tensors
@@ -44,7 +45,8 @@ class Predictor:
         key = method, str(tree.map_structure(np.ndim, x)), model.jit_predictions, model.run_eagerly
         if key not in self._compiled:
             self._compiled[key] = backend.compiled(model, method, model.jit_predictions)
-        outputs = self._compiled[key](x)
+        with expected_tracing():
+            outputs = self._compiled[key](x)
         return tree.map_structure(lambda part: keras.ops.convert_to_numpy(part)[:size], outputs)
 
     def __call__(
