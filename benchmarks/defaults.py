@@ -2,14 +2,14 @@
 
     KERAS_BACKEND=jax python benchmarks/defaults.py DATA
 
-Only the last table, of the defaults on Fashion-MNIST, looks at a test set.
+Only the last table, of methods that are simply named, looks at a test set.
 """
 
 import functools
 
 import keras
 import numpy as np
-from common import load, parse_options, print_table, train
+from common import error, load, parse_options, print_table, train
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
@@ -24,6 +24,7 @@ VARIANTS = {
     "`loss=Symmetric(4)`": {"loss": ff.losses.Symmetric(4)},
     '`loss="threshold"`': {"loss": "threshold"},
     '`loss="entropy"`': {"loss": "entropy"},
+    "`optimizer=EWAMomentum()`": {"optimizer": ff.optimizers.EWAMomentum},
     '`optimizer="adam"`': {"optimizer": "adam"},
     '`normalization="rms"`': {"normalization": "rms"},
     "`SinglePassClassifier`, defaults": {"kind": ff.SinglePassClassifier},
@@ -31,6 +32,12 @@ VARIANTS = {
     'Groups, `collaboration="all"`': {**GROUPS, "collaboration": "all"},
     "Backprop twin, Adam": {"twin": True},
 }
+NAMED = [
+    *(("fashion_mnist.npz", loss, 3) for loss in ("auto", "threshold", "entropy")),
+    ("fashion_mnist.npz", "auto, calibrated", 1),
+    ("cifar10-jpeg", "entropy", 1),
+]
+COLUMNS = "error", "layers", "calibration"
 
 
 def table(x, y):
@@ -69,10 +76,35 @@ def run(
     data, width, epochs, batch_size = task
     layers = [ff.layers.FFDense(width, normalization=normalization) for _ in range(3)]
     model = kind([keras.Input(data.x_train.shape[1:]), *layers], data.num_classes, **options)
-    model.compile(optimizer, loss)
+    model.compile(optimizer() if callable(optimizer) else optimizer, loss)
     return train(
         ff.recipes.backprop_twin(model, "adam") if twin else model, data, epochs, batch_size
     )
+
+
+def calibration_error(probabilities, labels, bins=15):
+    """The mean gap between confidence and accuracy, in percent, over bins of confidence."""
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
+    gaps = np.bincount((confidence * bins).astype(int).clip(max=bins - 1), confidence - right)
+    return round(100 * float(np.abs(gaps).sum()) / len(labels), 2)
+
+
+def named_method(folder, name, loss):
+    """3×500 for 5 epochs, with nothing set but the loss."""
+    data, held_out = load(folder, name), "calibrated" in loss
+    x, y = data.x_train, data.y_train
+    cut = len(x) * 9 // 10 if held_out else len(x)
+    model = ff.FFClassifier([ff.layers.FFDense(500) for _ in range(3)], data.num_classes)
+    model.compile(loss=loss.split(",")[0])
+    found = train(model, data._replace(x_train=x[:cut], y_train=y[:cut]), 5, 200)
+    goodness = model.predict_goodness(data.x_test)
+    found["layers"] = [error(goodness[:, layer], data.y_test) for layer in range(3)]
+    if held_out:
+        before = calibration_error(model.predict(data.x_test, verbose=0), data.y_test)
+        model.calibrate(x[cut:], y[cut:])
+        after = calibration_error(model.predict(data.x_test, verbose=0), data.y_test)
+        found["calibration"] = [before, after]
+    return found
 
 
 def main():
@@ -84,11 +116,14 @@ def main():
     rows = [[v, *(results.error(f"{name} | {v}") for name in by_name)] for v in VARIANTS]
     print_table(["", *by_name], rows)
 
-    task = load(options.data, "fashion_mnist.npz"), 500, 5, 200
-    names = [f"Fashion-MNIST test | seed {seed}" for seed in range(3)]
-    for seed, name in enumerate(names):
-        results.ensure(name, run, task, seed=seed)
-    print_table(["Seed", "Fashion-MNIST test error"], enumerate(map(results.error, names)))
+    rows = []
+    for name, loss, seeds in NAMED:
+        keys = [f"{name} test | {loss} | seed {seed}" for seed in range(seeds)]
+        for seed, key in enumerate(keys):
+            results.ensure(key, named_method, options.data, name, loss, seed=seed)
+        found = [results.get(key, {}) for key in keys]
+        rows.append([name, loss, *([r.get(column) for r in found] for column in COLUMNS)])
+    print_table(["Data", "Loss", *COLUMNS], rows)
 
 
 if __name__ == "__main__":

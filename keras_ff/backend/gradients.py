@@ -44,8 +44,10 @@ def vjp(
         ends, grads = [outputs[i] for i in used], [grads[i] for i in used]
         return list(torch.autograd.grad(ends, values, grads, materialize_grads=True))
 
-    detached = keras.tree.map_structure(lambda t: t if t is None else t.detach(), (outputs, rest))
-    return *detached, backward
+    detached, rest = keras.tree.map_structure(
+        lambda t: t if t is None else t.detach(), (outputs, rest)
+    )
+    return detached, rest, backward
 
 
 def after(earlier: Sequence[Tensor], value: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import contextlib
 import gc
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 from keras import ops
@@ -15,7 +15,7 @@ from keras import ops
 from keras_ff.backend.common import NAME, Tensor
 from keras_ff.backend.state import assign
 
-Optimizer = keras.optimizers.Optimizer
+Optimizer: TypeAlias = keras.optimizers.Optimizer
 Variables = list[keras.Variable]
 
 
@@ -117,7 +117,7 @@ class Updates:
 @contextlib.contextmanager
 def _narrowed(optimizer: Optimizer, variables: Variables) -> Iterator[None]:
     """Hides the other blocks, whose averages Keras would advance and whose sums it would clear."""
-    state, whole = vars(optimizer), dict(vars(optimizer))
+    state, whole = optimizer.__dict__, dict(optimizer.__dict__)
     own = dict.fromkeys(optimizer._get_variable_index(variable) for variable in variables)
     if optimizer.use_ema:
         for name in ("_trainable_variables", "_model_variables_moving_average"):

@@ -218,7 +218,9 @@ class FFLayer(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         # Keras stops saving a subclass's own arguments as soon as a parent defines this method.
-        ours = [f.__module__.startswith("keras_ff.") for f in (self.get_config, self.__init__)]
+        ours = [
+            f.__module__.startswith("keras_ff.") for f in (self.get_config, type(self).__init__)
+        ]
         return {
             **(given_arguments(self) if ours == [True, False] else {}),
             **super().get_config(),

@@ -85,7 +85,7 @@ class FFModel(keras.Model):
         ]
         self._own(self.network.owned)
         backend.xla.allow_warps(self)
-        vars(self).update(preset=PRESETS[0], _predictor=Predictor(self))
+        self.__dict__.update(preset=PRESETS[0], _predictor=Predictor(self))
         if self.network.inputs.spec is not None:
             self.build(keras.tree.map_structure(lambda part: part.shape, self.network.inputs.spec))
 
@@ -211,7 +211,7 @@ class FFModel(keras.Model):
     def use_preset(self, preset: Preset) -> None:
         """Adopts the settings that go with a loss."""
         self.objective.use_preset(preset)
-        vars(self).update(preset=preset, _predictor=Predictor(self))
+        self.__dict__.update(preset=preset, _predictor=Predictor(self))
         self.train_function = self.test_function = None
 
     @property

@@ -78,7 +78,7 @@ def arguments(config: dict[str, Any], class_name: str, custom_objects: Any) -> d
         layers = [deserialize(layer, custom_objects) for layer in config["layers"]]
         for layer in layers:
             if isinstance(layer, FFLayer):
-                vars(layer).update(settings)
+                layer.__dict__.update(settings)
         if isinstance(layers[0], keras.layers.InputLayer):
             layers[0] = layers[0].output
         declared = config.pop("inputs", None)

@@ -52,7 +52,8 @@ def _clean_cuts(trace: Trace, last: int) -> dict[int, int]:
     """Each clean cut, with the number of learned tensors that pass it."""
     last_use = {key: i for i, step in enumerate(trace.steps) for key in step.inputs.values()}
     # A tensor's sources are the learning steps that lead to it, as the bits of an integer.
-    sources, learning, passing, found = dict.fromkeys(trace.inputs, 0), 0, set(), {}
+    sources, learning, found = dict.fromkeys(trace.inputs, 0), 0, {}
+    passing: set[Key] = set()
     for index, step in enumerate(trace.steps[:last]):
         own = _learns(step) << index
         learning |= own
@@ -91,7 +92,7 @@ def _named(trace: Trace, clean: dict[int, int], name: Any) -> int:
 def _natural(trace: Trace, clean: dict[int, int]) -> list[int]:
     """The clean cuts that leave a layer with its normalisation, activation and pooling.
 
-    There is at most one between two learning kernels, and one on each side of it.
+    Each has a learning kernel on both sides, and one lies between any two of them.
     """
     readers: dict[Key, list[Step]] = {}
     for step in trace.steps:
@@ -121,7 +122,8 @@ def _balanced(trace: Trace, clean: dict[int, int], blocks: Any) -> list[int]:
             "name the layers to cut after. A layer with a `call` of its own is never cut inside, "
             f"so build large ones as Functional models. Received: blocks={blocks}"
         )
-    spent, ends = _costs(trace), []
+    spent = _costs(trace)
+    ends: list[int] = []
     for part in range(1, blocks):
         # The rest of the cost is shared out anew, and each later cut keeps a place.
         start = spent[ends[-1] - 1] if ends else 0
@@ -145,11 +147,10 @@ def _costs(trace: Trace) -> np.ndarray:
     costs, started = [], False
     for step in trace.steps:
         shape = trace.specs[step.outputs[0]].shape
-        looks_up = any(
-            not keras.backend.is_float_dtype(trace.specs[key].dtype)
-            for key in list(step.inputs.values())[:1]
-        )
-        weights = 0 if looks_up else sum(size(kernel.shape) for kernel in _kernels(step))
+        # An embedding only looks its rows up.
+        types = [trace.specs[key].dtype for key in step.inputs.values()]
+        multiplies = any(map(keras.backend.is_float_dtype, types))
+        weights = multiplies * sum(size(kernel.shape) for kernel in _kernels(step))
         started |= _learns(step)
         costs.append((started * weights * size(shape[1:-1]), started * size(shape[1:])))
     spent = np.cumsum(costs, axis=0, dtype=float)

@@ -162,12 +162,12 @@ def _logits(trace: tracing.Trace) -> tuple[int, Any]:
         if step.outputs != [wanted]:
             break
         activation = getattr(step.operation, "activation", None)
-        kind = type(step.operation).__name__
-        if activation in _SQUASHING and "Cell" not in kind and not hasattr(step.operation, "cell"):
+        # A recurrent layer's activation works inside it.
+        if activation in _SQUASHING and not isinstance(step.operation, keras.layers.RNN):
             return end, activation
         if step.weights or len(step.inputs) != 1:
             break
-        if kind in ("Softmax", "Sigmoid", "LogSoftmax"):
+        if type(step.operation).__name__ in ("Softmax", "Sigmoid", "LogSoftmax"):
             return end - 1, None
         (wanted,) = step.inputs.values()
     return len(trace.steps), None

@@ -172,10 +172,10 @@ def run(
 
 def combine(responses: Iterator[Response]) -> Response:
     """The last outputs, with all scores and penalties."""
-    outputs, scores, penalties = None, [], {}
-    for outputs, own_scores, own_penalties in responses:  # noqa: B007
-        scores, penalties = scores + own_scores, penalties | own_penalties
-    return Response(outputs, scores, penalties)
+    total = Response(None, [], {})
+    for outputs, scores, penalties in responses:
+        total = Response(outputs, total.scores + scores, total.penalties | penalties)
+    return total
 
 
 def stack(scores: list[Tensor]) -> Tensor:

@@ -13,6 +13,8 @@ from keras_ff.networks.base import Batch
 from keras_ff.objectives.base import Objective, Response, run
 from keras_ff.utils import labels, tensors
 
+_OF_CLASSES = ("crossentropy", "hinge")
+
 
 class KerasLoss(Objective):
     """Scores are logits: the model's output before its final activation.
@@ -24,7 +26,8 @@ class KerasLoss(Objective):
     drops_unweighted = False
 
     def __init__(self, head: Callable[[Shape, Shape], keras.layers.Layer]) -> None:
-        self._make_head, self._loss = head, None
+        self._make_head, self._loss_name = head, ""
+        self._loss: Any = None
 
     def build(self) -> None:
         model, graph = self.model, self.model.network
@@ -55,29 +58,26 @@ class KerasLoss(Objective):
                 f"such as 'sparse_categorical_crossentropy' or 'mse'. Received: loss={loss!r}"
             )
         self._loss = backend.loss_object(loss)
-        name = getattr(getattr(self._loss, "fn", None), "__name__", "")
+        self._loss_name = getattr(getattr(self._loss, "fn", None), "__name__", "")
         shape = self.model.network.logits.shape
-        self._sparse, self._scores_classes = (
-            "sparse" in name,
-            "crossentropy" in name or "hinge" in name,
+        self.num_classes = (
+            shape[1] if "categorical" in self._loss_name and len(shape) == 2 else None
         )
-        self.num_classes = shape[1] if "categorical" in name and len(shape) == 2 else None
         return loss
 
     def check_targets(self, y: Any) -> np.ndarray | None:
         y = super().check_targets(y)
         assert y is not None
-        if (
-            self._sparse
-            and self.num_classes
-            and getattr(self._loss, "_fn_kwargs", {}).get("ignore_class") is None
-        ):
-            labels.class_numbers(y, self.num_classes)
+        if "sparse" in self._loss_name:
+            # JAX would take a label that names no class for the nearest one that does.
+            ignored = self._loss._fn_kwargs.get("ignore_class")
+            labels.class_numbers(y[y != ignored], self.model.network.logits.shape[-1])
         return y.astype("float32") if y.dtype == bool else y
 
     def adapt(self, targets: list[Any]) -> None:
         model, units = self.model, self.model.network.logits.shape[-1]
-        if model.steps_done.numpy() or model.network.squashes or self._scores_classes:
+        classifies = model.network.squashes or any(word in self._loss_name for word in _OF_CLASSES)
+        if classifies or model.steps_done.numpy():
             return
         if all(y is not None and (units == 1 or y.shape[-1] == units) for y in targets):
             rows = np.concatenate([y.reshape(-1, units) for y in targets]).astype("float64")
@@ -88,50 +88,43 @@ class KerasLoss(Objective):
                 model.target_spread.assign(np.where(spread > 0, spread, 1))
 
     def forward(self, block: Any, inputs: Any, batch: Batch) -> Response:
-        model, outputs = self.model, block(inputs, batch)
-        features, mask = outputs[0], self._mask(block, outputs)
-        if block is model.blocks[-1]:
-            return Response(outputs, [masks.attach(ops.cast(features, "float32"), mask)], {})
-        head, learning = model.heads[block.index], block.index in batch.learners
-        with masks.quietly():
-            scores = head(masks.attach(features[:], mask), training=learning)
-        scores = ops.cast(scores, "float32") * model.target_spread
-        if block.index == 0 or model.collaboration.mode == "none":
-            scores = scores + model.target_mean * (model.collaboration.mode != "all")
-        if len(scores.shape) == 4:
-            scores = self._resized(scores, batch)
-        return Response(
-            outputs,
-            [masks.attach(scores, masks.get(features) if len(scores.shape) == 3 else None)],
-            {},
-        )
+        outputs = block(inputs, batch)
+        own_head = block is self.model.blocks[-1]
+        scores = outputs[0] if own_head else self._head_scores(block, outputs, batch)
+        mask = masks.get(outputs[0]) if own_head or len(scores.shape) == 3 else None
+        return Response(outputs, [masks.attach(ops.cast(scores, "float32"), mask)], {})
 
-    def _mask(self, block: Any, outputs: list[Tensor]) -> Tensor:
+    def _head_scores(self, block: Any, outputs: list[Tensor], batch: Batch) -> Tensor:
+        model, mode = self.model, self.model.collaboration.mode
+        features = masks.attach(outputs[0][:], self._padding(block, outputs))
+        with masks.quietly():
+            scores = model.heads[block.index](features, training=block.index in batch.learners)
+        scores = ops.cast(scores, "float32") * model.target_spread
+        # Under γ the mean is in the sum already, unless nothing comes before this head.
+        if mode == "none" or (mode == "previous" and block.index == 0):
+            scores = scores + model.target_mean
+        size = model.network.logits.shape[1:3]
+        if len(scores.shape) != 4 or (None not in size and tuple(scores.shape[1:3]) == size):
+            return scores
+        # Scores by pixel take the size of the model's output, or else of its input.
+        image = keras.tree.flatten(batch.x)[0]
+        return backend.resize(scores, ops.shape(image)[1:3] if None in size else size)
+
+    def _padding(self, block: Any, outputs: list[Tensor]) -> Tensor:
         """A sequence's Keras mask, or else an input of the model that is named as a mask."""
         mask, specs = masks.get(outputs[0]), self.model.network.trace.specs
-        if mask is None and len(outputs[0].shape) == 3 and block is not self.model.blocks[-1]:
-            for key, tensor in zip(block.outputs, outputs, strict=True):
-                if (
-                    "mask" in specs[key].name
-                    and specs[key].shape == specs[block.outputs[0]].shape[:2]
-                ):
-                    return ops.cast(tensor, "bool")
+        steps = specs[block.outputs[0]].shape[:-1]
+        for key, tensor in zip(block.outputs, outputs, strict=True):
+            if (
+                mask is None
+                and len(steps) == 2
+                and "mask" in specs[key].name
+                and specs[key].shape == steps
+            ):
+                mask = ops.cast(tensor, "bool")
         return mask
 
-    def _resized(self, scores: Tensor, batch: Batch) -> Tensor:
-        """Scores by pixel, at the size of the model's output, or else of its input."""
-        size = self.model.network.logits.shape[1:3]
-        size = ops.shape(keras.tree.flatten(batch.x)[0])[1:3] if None in size else size
-        return (
-            scores
-            if tuple(scores.shape[1:3])
-            == tuple(self.model.network.logits.shape[1:3])
-            != (None, None)
-            else backend.resize(scores, size)
-        )
-
     def loss(self, index: int, scores: Tensor, batch: Batch) -> Tensor:
-        assert self._loss is not None
         y, predictions, weight = ops.cast(batch.y, "float32"), self.predict(scores), batch.weight
         # A sample's weight goes to each of the values that the loss gives for it.
         missing = len(self._loss.call(y, predictions).shape) - len(weight.shape)

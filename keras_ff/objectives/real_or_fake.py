@@ -89,9 +89,6 @@ class RealOrFake(GoodnessObjective):
         blend(model.usual_mean, real)
         blend(model.usual_variance, ops.square(real - model.usual_mean[index]))
 
-    def votes(self, scores: Tensor) -> Tensor:
-        return scores
-
 
 def _required(made_up: Any) -> Any:
     if made_up is None:

@@ -22,7 +22,10 @@ class Samples(NamedTuple):
 def read(model: Any, data: Any) -> tuple[Batch, Samples]:
     """A batch in which each sample that is left out is a copy of a good one, with a weight of 0."""
     x, y, given = keras.utils.unpack_x_y_sample_weight(data)
-    x, y = model.network.prepare(x), None if y is None else ops.convert_to_tensor(y)
+    x = model.network.prepare(x)
+    y = keras.tree.map_structure(
+        lambda part: part if part is None else ops.convert_to_tensor(part), y
+    )
     targets, valid = model.objective.read_targets(y)
     for part in keras.tree.flatten(x):
         valid = ops.logical_and(valid, tensors.finite(part))

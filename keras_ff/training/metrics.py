@@ -67,7 +67,7 @@ def class_arguments(metric: Any, y: Tensor, one_hot: Tensor, probabilities: Tens
     With two classes, a binary metric is about class 1, as in scikit-learn.
     """
     # A metric may be a class, a subclass of one, or a function in a wrapper.
-    sources = [*type(metric).__mro__, getattr(metric, "_fn", None)]
+    sources: list[Any] = [*type(metric).__mro__, getattr(metric, "_fn", None)]
     stock = [s for s in sources if getattr(s, "__module__", "").startswith("keras.")]
     names = [source.__name__.lower().replace("_", "") for source in stock]
     if any(name.startswith("sparse") for name in names):

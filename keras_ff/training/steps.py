@@ -35,7 +35,8 @@ def train(model: Any, data: Any) -> Logs:
     _count_idle_samples(model, scores, samples.count)
     scores, losses = _with_later_blocks(model, batch, scores, losses)
     if measured:
-        metrics.update(model, *(estimate or (batch, model.vote(stack(scores)))), samples.factor)
+        scored, predictions = estimate or (batch, model.vote(stack(scores)))
+        metrics.update(model, scored, predictions, samples.factor)
     return _track(model, losses, penalties, samples.count)
 
 
@@ -47,7 +48,8 @@ def _learn(model: Any, batch: Batch, scope: backend.Scope) -> tuple[Any, Any, An
     scores: list[Tensor] = []
     losses: list[Tensor] = []
     penalties: dict[str, Tensor] = {}
-    known, awaited = scores, []
+    awaited: list[Tensor] = []
+    known = scores
 
     def forward() -> Iterator[tuple[Any, list[keras.Variable], BlockStep]]:
         inputs = objective.inputs(batch)

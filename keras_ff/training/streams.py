@@ -39,7 +39,8 @@ class Stream:
 
     def _read(self, batch: Any) -> tuple[Any, Any, Any]:
         x, *rest = keras.utils.unpack_x_y_sample_weight(batch)
-        return self._inputs.arrays(x), *(p if p is None else tensors.to_numpy(p) for p in rest)
+        y, weight = (part if part is None else tensors.to_numpy(part) for part in rest)
+        return self._inputs.arrays(x), y, weight
 
     def sample(self, most: int = arrays.SAMPLE_ROWS) -> list[tuple[Any, Any, Any]]:
         """The first batches, as arrays."""

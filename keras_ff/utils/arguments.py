@@ -32,7 +32,7 @@ class Configurable:
 
 def remember_arguments(part: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     # Inside a `partial`, Keras does not take the layers among them for parts of `part`.
-    vars(part)["_call"] = functools.partial(type(part), *args, **kwargs)
+    part.__dict__["_call"] = functools.partial(part.__class__, *args, **kwargs)
 
 
 def given_arguments(part: Any) -> dict[str, Any]:

@@ -101,10 +101,11 @@ class ForwardForwardRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         scaler.adapt(x, weight, may_shift=True)
         self._origin = np.array(scaler.origin.numpy())
         inputs = keras.Input(x.shape[1:])
-        hidden, names = scaler(inputs, training=False), []
-        for units in np.ravel(self.hidden_layer_sizes).tolist():
-            layer = keras.layers.Dense(units, "relu", kernel_initializer="he_uniform")
-            hidden, names = layer(hidden), [*names, layer.name]
+        hidden, widths = scaler(inputs, training=False), np.ravel(self.hidden_layer_sizes).tolist()
+        names = [f"hidden_{number}" for number in range(len(widths))]
+        for units, name in zip(widths, names, strict=True):
+            options = {"kernel_initializer": "he_uniform", "name": name}
+            hidden = keras.layers.Dense(units, "relu", **options)(hidden)
         model = keras.Model(inputs, keras.layers.Dense(targets)(hidden))
         return LocalModel(model, self.blocks or names[:-1], collaboration=self.collaboration)
 
