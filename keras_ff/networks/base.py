@@ -31,6 +31,8 @@ class Weights(keras.layers.Layer):
     def __init__(self, name: str, weights: list[keras.Variable], output_shape: Any = None) -> None:
         super().__init__(name=name)
         self.held, self.output_shape, self.built = weights, output_shape, True
+        # Keras shows the shape only of a layer that it takes for built.
+        self._build_shapes_dict = {"input_shape": output_shape} if output_shape else None
 
 
 class Block(Protocol):

@@ -139,7 +139,7 @@ def _balanced(trace: Trace, clean: dict[int, int], blocks: Any) -> list[int]:
 
 
 def _costs(trace: Trace) -> np.ndarray:
-    """The share of the cost up to each step. Time and memory count half each."""
+    """The share of the cost up to each step. Time counts three times as much as memory."""
 
     def size(shape: Sequence[int | None]) -> int:
         return math.prod(length or _USUAL_LENGTH for length in shape)
@@ -150,9 +150,11 @@ def _costs(trace: Trace) -> np.ndarray:
         # An embedding only looks its rows up.
         types = [trace.specs[key].dtype for key in step.inputs.values()]
         multiplies = any(map(keras.backend.is_float_dtype, types))
-        weights = multiplies * sum(size(kernel.shape) for kernel in _kernels(step))
+        kernels = [size(kernel.shape) for kernel in _kernels(step) if multiplies]
+        # A layer that holds several kernels also holds each one's output.
+        width = max(size(shape[-1:]), sum(map(math.sqrt, kernels)) if len(kernels) > 1 else 0)
         started |= _learns(step)
-        costs.append((started * weights * size(shape[1:-1]), started * size(shape[1:])))
+        costs.append(started * size(shape[1:-1]) * np.array([sum(kernels), width]))
     spent = np.cumsum(costs, axis=0, dtype=float)
-    spent = (spent / np.maximum(spent[-1], 1)).sum(axis=1)
+    spent = (spent / np.maximum(spent[-1], 1)) @ [3, 1]
     return spent / spent[-1]

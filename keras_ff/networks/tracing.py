@@ -34,13 +34,17 @@ class Step(NamedTuple):
     def weights(self) -> list[keras.Variable]:
         return getattr(self.operation, "weights", [])
 
-    def run(self, values: dict[Key, Any], training: bool) -> None:
-        """Reads its inputs from `values`, and adds its outputs."""
+    def filled(self, values: dict[Key, Any]) -> Any:
+        """The arguments, with each tensor's value in its place."""
 
         def fill(part: Any) -> Any:
             return values[self.inputs[id(part)]] if isinstance(part, keras.KerasTensor) else part
 
-        args, kwargs = keras.tree.map_structure(fill, self.arguments)
+        return keras.tree.map_structure(fill, self.arguments)
+
+    def run(self, values: dict[Key, Any], training: bool) -> None:
+        """Reads its inputs from `values`, and adds its outputs."""
+        args, kwargs = self.filled(values)
         if isinstance(self.operation, keras.layers.Layer) and kwargs.get("training") is None:
             kwargs["training"] = training if self.training is None else self.training
         outputs = keras.tree.flatten(self.operation(*args, **kwargs))
@@ -100,9 +104,17 @@ def _walk(
                 read = {id(tensor): keys[id(tensor)] for tensor in node.input_tensors}
                 call = arguments.args, dict(arguments.kwargs)
                 found.steps.append(Step(operation, call, read, outputs, own_names, training, []))
-                found.specs.update(zip(outputs, node.outputs, strict=True))
+                found.specs.update(zip(outputs, _specs(node, found.steps[-1], found), strict=True))
             keys.update(zip(map(id, node.outputs), outputs, strict=True))
     return [keys[id(tensor)] for tensor in graph.outputs]
+
+
+def _specs(node: Any, step: Step, found: Trace) -> list[keras.KerasTensor]:
+    """A step's outputs. A nested model may have been built for open sizes that are known here."""
+    if all(found.specs[step.inputs[id(t)]].shape == t.shape for t in node.input_tensors):
+        return node.outputs
+    args, kwargs = step.filled(found.specs)
+    return keras.tree.flatten(step.operation.compute_output_spec(*args, **kwargs))
 
 
 def _opens(node: Any) -> bool:

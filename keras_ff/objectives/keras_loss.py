@@ -46,6 +46,8 @@ class KerasLoss(Objective):
                     f"The head on {last!r} gives the shape {shape}, where the model gives "
                     f"{wanted}. Cut elsewhere, or pass a `head=` that gives the model's shape."
                 )
+        for name, head in zip(graph.names, heads, strict=False):
+            head.name = f"{name}_head"
         model.heads = heads
         # Heads work in units of the targets' spread, so that they reach any target soon.
         model.target_mean = model.add_state("target_mean", 0, shape=wanted[-1:])
