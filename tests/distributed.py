@@ -77,10 +77,29 @@ def check_a_replica_may_get_no_sample(scope):
     assert all(np.isfinite(weight).all() for weight in values(model.weights))
 
 
+def check_a_local_model(scope):
+    def outcome(where):
+        with where():
+            keras.utils.set_random_seed(0)
+            stack = [keras.layers.Dense(width, "tanh") for width in (8, 8, 1)]
+            local = ff.localize(keras.Sequential([keras.Input((6,)), *stack]), 2)
+            local.compile(keras.optimizers.SGD(0.1, momentum=0.9), "mse", metrics=["mae"])
+            logs = fit(local, X, Y / 3, batch_size=16)
+            return [
+                logs["loss"],
+                logs["mae"],
+                local.predict(X[:5], verbose=0),
+                *local.get_weights(),
+            ]
+
+    assert_same(outcome(scope), outcome(contextlib.nullcontext), 1e-4)
+
+
 if __name__ == "__main__":
     scope = two_devices()
     check_updates_and_callbacks(scope, Path(sys.argv[1]), collaboration="all")
     check_updates_and_callbacks(scope, Path(sys.argv[1]), schedule=ff.Layerwise(1))
     check_negatives_differ(scope)
+    check_a_local_model(scope)
     if keras.config.backend() == "tensorflow":
         check_a_replica_may_get_no_sample(scope)

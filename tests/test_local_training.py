@@ -44,14 +44,26 @@ def test_the_users_own_model_learns(target):
         assert ((each.predict(X, verbose=0) > 0.5) == (y > 0.5)).mean() > 0.9
 
 
-@pytest.mark.parametrize("mode", ["none", "previous"])
-def test_regression_in_raw_units(mode):
+def raw_regression(**options):
     model, y = mlp(layers.Dense(1), layers.Rescaling(1e4, 2e5)), 2e5 + 1e4 * X[:, 0]
-    local = local_of(model, "mse", metrics=["mae"], collaboration=mode)
+    adam = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.02, 160))
+    local = local_of(model, "mse", adam, metrics=["mae"], **options)
     fit(local, X, y, epochs=40)
+    return model, local, y
+
+
+def test_regression_in_raw_units():
+    model, local, y = raw_regression()
     own, vote = (np.abs(m.predict(X, verbose=0)[:, 0] - y).mean() for m in (model, local))
     assert max(own, vote) < 0.2 * y.std()
     assert local.evaluate(X, y, verbose=0)[1] == pytest.approx(vote, rel=1e-3)
+
+
+def test_under_gamma_the_lower_heads_add_up_to_a_prediction():
+    model, local, y = raw_regression(collaboration="previous")
+    lower = local.predict_goodness(X)[:, :2].sum(axis=1)
+    assert np.abs(lower[:, 0] - y).mean() < 0.2 * y.std()
+    assert_same([local.predict(X, verbose=0)], [(lower + model.predict(X, verbose=0)) / 2], 1e-5)
 
 
 @pytest.mark.parametrize("mode", ["none", "previous", "all"])

@@ -168,10 +168,10 @@ def test_columns_that_cannot_be_read_are_named():
         (X, Y, {"setosa": -1}, "at least 0"),
         (X, pd.Series(Y).shift(), None, "no label"),
         (X[:2], pd.Series([1, "a"]), None, "mixes"),
-        (X[:30], 1000 * np.arange(30), None, "regressor"),
+        (X[:30], 1000 * np.arange(30), None, "Regressor"),
         (X.assign(tags=[["a"]] * 150), Y, None, "column 'tags'"),
-        (X, X.iloc[:, 0], None, "regressor"),
-        (*load_diabetes(return_X_y=True), None, "regressor"),
+        (X, X.iloc[:, 0], None, "Regressor"),
+        (*load_diabetes(return_X_y=True), None, "Regressor"),
     ],
 )
 def test_mistaken_data(x, y, class_weight, message):

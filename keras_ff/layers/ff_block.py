@@ -42,16 +42,20 @@ class FFBlock(FFLayer):
             layer.trainable = False
 
     def build(self, input_shape: Any) -> None:
-        shapes = keras.tree.map_shape_structure(lambda shape: (None, *shape[1:]), input_shape)
+        shapes = _any_batch(input_shape)
         inputs = keras.tree.map_shape_structure(keras.KerasTensor, shapes)
         declared = getattr(self.layer, "inputs", None) or ()
         for tensor, like in zip(keras.tree.flatten(inputs), declared, strict=False):
             tensor._dtype = like.dtype
-        self._sample_shape = tuple(self.layer(inputs).shape[1:])
+        self._built_for, self._sample_shape = str(shapes), tuple(self.layer(inputs).shape[1:])
         super().build(input_shape)
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
-        return (None, *self._sample_shape)
+        shapes = _any_batch(input_shape)
+        if str(shapes) == self._built_for:
+            return (None, *self._sample_shape)
+        inputs = keras.tree.map_shape_structure(keras.KerasTensor, shapes)
+        return self.layer.compute_output_spec(inputs).shape
 
     def takes_raw(self, inputs: Any) -> bool:
         """Several inputs and token ids go to `layer` as they are."""
@@ -81,6 +85,10 @@ class FFBlock(FFLayer):
 def holds(layer: keras.layers.Layer, kinds: Any) -> bool:
     """Whether a layer is of one of these kinds, or has such a layer inside it."""
     return any(isinstance(part, kinds) for part in layer._flatten_layers())
+
+
+def _any_batch(shapes: Any) -> Any:
+    return keras.tree.map_shape_structure(lambda shape: (None, *shape[1:]), shapes)
 
 
 def _starts_with_embedding(layer: keras.layers.Layer) -> bool:

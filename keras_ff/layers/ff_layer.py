@@ -25,6 +25,7 @@ from keras_ff.utils.normalization import normalize
 
 _AUTO_ALPHA = 10.0
 _PEER_BETA = 0.9
+_SOME_LENGTH = 60
 
 
 class _Request(NamedTuple):
@@ -112,6 +113,13 @@ class FFLayer(keras.layers.Layer):
         """Whether a batch of this shape has steps along its second axis."""
         return self.sequences and len(shape) == 3 and self.feature_axes(2) == 1
 
+    def keeps_steps(self, input_shape: Shape) -> bool:
+        """Whether a sequence comes out as long as it went in, so that its mask still holds."""
+        if not self.is_sequence(input_shape):
+            return False
+        steps = input_shape[1] or _SOME_LENGTH
+        return tuple(self.compute_output_shape((None, steps, input_shape[2]))[1:-1]) == (steps,)
+
     def takes_raw(self, inputs: Any) -> bool:
         """Whether these inputs must not be scaled, as token ids must not."""
         return False
@@ -127,9 +135,8 @@ class FFLayer(keras.layers.Layer):
         if not request.scaled:
             inputs = normalize(inputs, self.normalization, self.is_sequence(inputs.shape))
         outputs = self.transform(masks.attach(ops.cast(inputs, self.compute_dtype), mask), training)
-        if masks.get(outputs) is None and self.is_sequence(outputs.shape):
-            same_steps = outputs.shape[1] is not None and outputs.shape[1] == inputs.shape[1]
-            masks.attach(outputs, mask if same_steps else None)
+        if masks.get(outputs) is None and mask is not None and self.keeps_steps(inputs.shape):
+            masks.attach(outputs, mask)
         return request.hook(outputs)
 
     def activate(self, preactivation: Tensor) -> Tensor:

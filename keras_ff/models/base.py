@@ -87,7 +87,7 @@ class FFModel(keras.Model):
         backend.xla.allow_warps(self)
         self.__dict__.update(preset=PRESETS[0], _predictor=Predictor(self))
         if self.network.inputs.spec is not None:
-            self.build(keras.tree.map_structure(lambda part: part.shape, self.network.inputs.spec))
+            self.build(self.network.inputs.shapes())
 
     def add_state(
         self, name: str, value: float, aggregation: str = "only_first_replica", shape: Shape = ()
@@ -429,7 +429,7 @@ class FFModel(keras.Model):
 
     def build_from_config(self, config: dict[str, Any]) -> None:
         self.network.inputs.load_config(config)
-        self.build(config.get("input_shape"))
+        self.build(config.get("input_shape") or self.network.inputs.shapes())
 
     def get_compile_config(self) -> dict[str, Any]:
         return super().get_compile_config() | self.plan.get_config() if self.compiled else {}

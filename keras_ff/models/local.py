@@ -74,7 +74,10 @@ class LocalModel(FFModel):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
         config = dict(config)
-        model = deserialize(config.pop("model"), custom_objects)
+        saved = config.pop("model")
+        model = deserialize(saved, custom_objects)
+        if not model.built:  # Keras puts that off, but the cuts need the graph now.
+            model.build_from_config(saved["build_config"])
         heads = (deserialize(head, custom_objects) for head in config.pop("heads"))
         parts = {"model": model, "blocks": Ends(config.pop("ends")), "head": lambda *_: next(heads)}
         return super().from_config(config | parts, custom_objects)

@@ -40,6 +40,12 @@ class Activity(NamedTuple):
     values: Tensor
 
 
+class Features(NamedTuple):
+    """An FF layer's inputs, which any number of passes can share."""
+
+    values: Any
+
+
 class LayerBlock:
     """One FF layer, behind the plain layers that feed it."""
 
@@ -69,12 +75,12 @@ class LayerBlock:
             hidden = ops.concatenate([tensors.flatten(part) for part in parts], axis=1)
         return hidden
 
-    def respond(
-        self, inputs: Any, batch: Batch, label: Labeller | None = None
-    ) -> Iterator[list[Activity]]:
-        """The activity of each layer at each step in time. This block has one of both."""
+    def features(self, inputs: Any, batch: Batch) -> Features:
+        """Runs the plain layers and the standardiser, unless that has been done."""
+        if isinstance(inputs, Features):
+            return inputs
         hidden, layer = self.feed(inputs, batch), self.layer
-        learning, seen = self.index in batch.learners, []
+        learning = self.index in batch.learners
         if self.standardizer is not None:
             mask = masks.get(hidden) if layer.sequences else None
             hidden = masks.zero_padding(ops.stop_gradient(hidden), mask)
@@ -84,6 +90,14 @@ class LayerBlock:
                 offset = 0.1 + 4 / math.prod(size or 1 for size in hidden.shape[1:])
                 hidden = masks.zero_padding(hidden, mask)
                 hidden = normalize(hidden, "rms", layer.is_sequence(hidden.shape), offset)
+        return Features(hidden)
+
+    def respond(
+        self, inputs: Any, batch: Batch, label: Labeller | None = None
+    ) -> Iterator[list[Activity]]:
+        """The activity of each layer at each step in time. This block has one of both."""
+        (hidden,), layer = self.features(inputs, batch), self.layer
+        learning, seen = self.index in batch.learners, []
 
         def hook(preactivation: Tensor) -> Tensor:
             if self.gain != 1:
@@ -166,6 +180,8 @@ class Chain:
         if error is None:
             return
         if any(part.ndim != len(spec.shape) for part, spec in self.inputs.pairs(x)):
+            raise error
+        if self._shifts and x.shape[x.ndim - len(self.origin.shape) :] != self.origin.shape:
             raise error
         # Only the layers know whether they take other lengths, so they try one sample.
         try:

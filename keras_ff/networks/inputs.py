@@ -106,6 +106,9 @@ class Inputs:
             parts.append(part)
         return tree.pack_sequence_as(self.spec, parts)
 
+    def shapes(self) -> Any:
+        return tree.map_structure(lambda spec: spec.shape, self.spec)
+
     def signature(self) -> Any:
         """The inputs of an exported model."""
         return tree.map_structure(lambda s: keras.InputSpec(s.dtype, s.shape), self.spec)

@@ -176,10 +176,11 @@ class LabelInput(GoodnessObjective):
         return self.pair_loss(index, pairs, ops.reshape(weight, (-1,)))
 
     def respond(self, blocks: Sequence[Any], batch: Batch) -> Response:
+        shared = self.model.network.links[0].features(batch.x, batch)
+
         def score(labels: Tensor) -> Tensor:
-            return stack(
-                combine(run(self, blocks, batch.x, batch._replace(candidates=labels))).scores
-            )
+            responses = run(self, blocks, shared, batch._replace(candidates=labels))
+            return stack(combine(responses).scores)
 
         samples = ops.shape(keras.tree.flatten(batch.x)[0])[0]
         goodness, penalty = self._in_chunks(score, samples, blocks[-1].indices.stop)

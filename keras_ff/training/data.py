@@ -27,7 +27,7 @@ def inputs(model: Any, x: Any, batch_size: int, steps: int | None = None) -> Sou
         source = Arrays((found, None, None), np.arange(samples), batch_size)
     if not model.built:
         network.declare(found)
-        model.build(None)
+        model.build(network.inputs.shapes())
     network.check(found)
     return source
 
