@@ -5,16 +5,26 @@ validation:
   omitted_files: warn
   anchors: warn
 nav:
-  - Choosing a model: index.md
+  - Getting started: index.md
   - Models: models.md
-  - Data and faults: data.md
-  - Callbacks and plots: callbacks.md
+  - Local learning: localize.md
+  - Data and saving: data.md
+  - Watching a run: callbacks.md
+  - Optimizers: optimizers.md
+  - The command: command.md
+  - How-tos:
+      - Your own photos: photos.md
+      - Tables: tables.md
+      - Sequences: sequences.md
+      - New classes: new-classes.md
+      - A rate for each layer: layer-rates.md
   - Scale and export: scale.md
   - The mathematics: mathematics.md
   - Results: results.md
   - Extending it: extending.md
   - Architecture: architecture.md
   - API reference: api.md
+  - Docstrings: docstrings.md
 markdown_extensions:
   - pymdownx.superfences
 plugins:
@@ -25,6 +35,7 @@ plugins:
           options:
             docstring_options:
               warn_unknown_params: false
+              warn_missing_types: false
             docstring_section_style: list
             filters: ["!^_"]
             heading_level: 3
