@@ -1,3 +1,4 @@
+import functools
 import json
 import re
 import shutil
@@ -24,6 +25,18 @@ def undrawn(monkeypatch):
     monkeypatch.setattr(pictures, "draw_results", lambda *_: None)
 
 
+def spy(monkeypatch, module, name, **fixed):
+    """Notes the positional arguments of each call of a function."""
+    calls, function = [], getattr(module, name)
+
+    def noting(*given, **options):
+        calls.append(given)
+        return function(*given, **options, **fixed)
+
+    monkeypatch.setattr(module, name, noting)
+    return calls
+
+
 def refusal(command, arguments, capsys):
     with pytest.raises(SystemExit, match="2"):
         command(arguments.split())
@@ -31,8 +44,10 @@ def refusal(command, arguments, capsys):
 
 
 def test_the_digits_job(tmp_path, capsys, monkeypatch):
-    seen, watchers = [], pictures.watchers
-    monkeypatch.setattr(pictures, "watchers", lambda *given: seen.append(given) or watchers(*given))
+    # Each live plot is drawn only once, at the end.
+    watched = spy(monkeypatch, ff.callbacks, "watch", refresh=1e9)
+    mistakes = spy(monkeypatch, ff.plots, "mistakes")
+    confusions = spy(monkeypatch, ff.plots, "confusion_matrix")
     assert main(["--out", str(tmp_path), "--widths", "100", "100", "--epochs", "12"]) == 0
     data, model = ff.datasets.load("digits"), keras.models.load_model(tmp_path / "model.keras")
     found, printed = accuracy(model, data.x_test, data.y_test), capsys.readouterr().out
@@ -42,15 +57,19 @@ def test_the_digits_job(tmp_path, capsys, monkeypatch):
     # Batches of 64 would leave 15 samples for the last.
     assert "12 epochs in batches of 63" in printed
     assert re.findall(r"Epoch +(\d+)/12", printed) == ["2", "4", "6", "8", "10", "12"]
-    x, y = seen[0][1]
+    ((x, y),) = watched
+    answers = model.predict(x, verbose=0)
+    assert_same([*mistakes[0][:3], *confusions[0][:2]], [x, y, answers, y, answers], 1e-5)
+    assert model.calibrate(x, y) == pytest.approx(1, abs=1e-3)
     assert {row.tobytes() for row in x} <= {row.tobytes() for row in data.x_train}
     history = json.loads((tmp_path / "history.json").read_text())
     assert history[-1]["val_accuracy"] == pytest.approx(accuracy(model, x, y))
     drawn = {path.stem for path in tmp_path.glob("*.png")}
-    assert drawn == {"curves", "loss", "momentum", "entropy", "layer_subsets"}
-    for run in ("train", "validation"):
-        events = EventAccumulator(str(tmp_path / "logs" / run), {"tensors": 0}).Reload()
-        assert len(events.Tensors("epoch_accuracy")) == 12
+    live = {"curves", "loss", "momentum", "entropy"}
+    assert drawn == live | {"confusion", "mistakes", "first_layer", "layer_subsets"}
+    events = EventAccumulator(str(tmp_path / "logs")).Reload()
+    for tag in ("accuracy/training", "accuracy/validation", "loss_by_layer/layer 2"):
+        assert len(events.Scalars(tag)) == 12
     assert "not an empty folder" in refusal(main, f"--out {tmp_path}", capsys)
     assert "take images" in refusal(prediction.main, f"{tmp_path} {tmp_path}", capsys)
 
@@ -90,7 +109,7 @@ def test_a_stopped_or_killed_run_goes_on_exactly(undrawn, tmp_path, monkeypatch,
 
 
 @pytest.mark.skipif(keras.config.backend() != "torch", reason="it alone compiles no step to fit")
-def test_a_twin_goes_on_after_ctrl_c_in_the_middle_of_an_epoch(undrawn, tmp_path, monkeypatch):
+def test_a_twin_goes_on_after_ctrl_c_in_the_middle_of_an_epoch(tmp_path, monkeypatch):
     flags = "--recipe tuned_dense --widths 64 64 --epochs 8 --backprop"
     arguments = ["--out", str(tmp_path), *flags.split()]
     interrupt = keras.callbacks.LambdaCallback(
@@ -101,7 +120,13 @@ def test_a_twin_goes_on_after_ctrl_c_in_the_middle_of_an_epoch(undrawn, tmp_path
         assert main(arguments) == 130
     assert (tmp_path / "model.keras").exists()
     assert len(json.loads((tmp_path / "history.json").read_text())) == 2
+    spy(monkeypatch, ff.callbacks, "watch", refresh=1e9)
+    curves = spy(monkeypatch, ff.plots, "curves")
     assert main(arguments) == 0
+    assert curves[-1][0]["epoch"] == list(range(1, 9))
+    assert np.isfinite(curves[-1][0]["accuracy/validation"]).sum() == 8
+    drawn = {path.stem for path in tmp_path.glob("*.png")}
+    assert drawn == {"curves", "loss", "momentum", "confusion", "mistakes", "first_layer"}
     model, data = keras.models.load_model(tmp_path / "model.keras"), ff.datasets.load("digits")
     assert type(model) is keras.Sequential
     assert model.optimizer.iterations.numpy() == 8 * 21
@@ -117,6 +142,12 @@ def test_from_a_folder_of_photos_to_predictions(undrawn, tmp_path, monkeypatch, 
             for number in range(count):
                 pixels = rng.integers(100, size=(20 + number, 30, 3)) + colour
                 Image.fromarray(pixels.astype("uint8")).save(f"{folder}/{name}/{number}.jpg")
+    # Other tests check the backups, and thirty of them would take longer than the training.
+    monkeypatch.setattr(RunFolder, "back_up", lambda *_: None)
+    if keras.config.backend() != "torch":
+        # Tracing takes seconds for each layer, so only PyTorch trains all five.
+        shallow = functools.partial(ff.recipes.tuned_conv, stages=[[16], [16]])
+        monkeypatch.setattr(ff.recipes, "tuned_conv", shallow)
     flags = "--image-size 8 12 --epochs 30"
     assert main(f"photos --out run {flags}".split()) == 0
     printed = capsys.readouterr().out

@@ -77,7 +77,7 @@ def _train(
             batch_size,
             epochs,
             verbose=0,
-            callbacks=[progress, *pictures.watchers(folder.path, validation, options.backprop)],
+            callbacks=[progress, *pictures.watchers(folder.path, validation)],
             validation_data=validation,
             initial_epoch=len(history),
         )
@@ -90,7 +90,7 @@ def _train(
             f"Stopped after {len(history)} of {epochs} epochs. The same command goes on from there."
         )
         return _SIGNALLED + progress.stopped_by
-    pictures.draw_results(folder.path, model, history, validation, options.backprop)
+    pictures.draw_results(folder.path, model, history, validation, data.class_names)
     answers = model.predict(data.x_test, batch_size, verbose=0).argmax(axis=1)
     say(f"Test accuracy: {(answers == data.y_test).mean():.2%}")
     folder.finish()
