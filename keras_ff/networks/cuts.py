@@ -52,7 +52,8 @@ def _clean_cuts(trace: Trace, last: int) -> dict[int, int]:
     """Each clean cut, with the number of learned tensors that pass it."""
     last_use = {key: i for i, step in enumerate(trace.steps) for key in step.inputs.values()}
     # A tensor's sources are the learning steps that lead to it, as the bits of an integer.
-    sources, learning, passing, found = dict.fromkeys(trace.inputs, 0), 0, set(), {}
+    sources, learning, found = dict.fromkeys(trace.inputs, 0), 0, {}
+    passing: set[Key] = set()
     for index, step in enumerate(trace.steps[:last]):
         own = _learns(step) << index
         learning |= own
@@ -91,7 +92,7 @@ def _named(trace: Trace, clean: dict[int, int], name: Any) -> int:
 def _natural(trace: Trace, clean: dict[int, int]) -> list[int]:
     """The clean cuts that leave a layer with its normalisation, activation and pooling.
 
-    There is at most one between two learning kernels, and one on each side of it.
+    Each has a learning kernel on both sides, and one lies between any two of them.
     """
     readers: dict[Key, list[Step]] = {}
     for step in trace.steps:
@@ -121,7 +122,8 @@ def _balanced(trace: Trace, clean: dict[int, int], blocks: Any) -> list[int]:
             "name the layers to cut after. A layer with a `call` of its own is never cut inside, "
             f"so build large ones as Functional models. Received: blocks={blocks}"
         )
-    spent, ends = _costs(trace), []
+    spent = _costs(trace)
+    ends: list[int] = []
     for part in range(1, blocks):
         # The rest of the cost is shared out anew, and each later cut keeps a place.
         start = spent[ends[-1] - 1] if ends else 0
@@ -137,7 +139,7 @@ def _balanced(trace: Trace, clean: dict[int, int], blocks: Any) -> list[int]:
 
 
 def _costs(trace: Trace) -> np.ndarray:
-    """The share of the cost up to each step. Time and memory count half each."""
+    """The share of the cost up to each step. Time counts three times as much as memory."""
 
     def size(shape: Sequence[int | None]) -> int:
         return math.prod(length or _USUAL_LENGTH for length in shape)
@@ -145,13 +147,14 @@ def _costs(trace: Trace) -> np.ndarray:
     costs, started = [], False
     for step in trace.steps:
         shape = trace.specs[step.outputs[0]].shape
-        looks_up = any(
-            not keras.backend.is_float_dtype(trace.specs[key].dtype)
-            for key in list(step.inputs.values())[:1]
-        )
-        weights = 0 if looks_up else sum(size(kernel.shape) for kernel in _kernels(step))
+        # An embedding only looks its rows up.
+        types = [trace.specs[key].dtype for key in step.inputs.values()]
+        multiplies = any(map(keras.backend.is_float_dtype, types))
+        kernels = [size(kernel.shape) for kernel in _kernels(step) if multiplies]
+        # A layer that holds several kernels also holds each one's output.
+        width = max(size(shape[-1:]), sum(map(math.sqrt, kernels)) if len(kernels) > 1 else 0)
         started |= _learns(step)
-        costs.append((started * weights * size(shape[1:-1]), started * size(shape[1:])))
+        costs.append(started * size(shape[1:-1]) * np.array([sum(kernels), width]))
     spent = np.cumsum(costs, axis=0, dtype=float)
-    spent = (spent / np.maximum(spent[-1], 1)).sum(axis=1)
+    spent = (spent / np.maximum(spent[-1], 1)) @ [3, 1]
     return spent / spent[-1]
