@@ -56,6 +56,8 @@ def started(folder):
         **os.environ,
         "KERAS_FF_DATA": "lesson_digits",
         "TFDS_DATA_DIR": str(folder / "data"),
+        # Lesson 7 sets it too, but here TensorFlow has started by then.
+        "TF_CPU_ALLOCATOR_USE_BFC": "true",
         # TensorBoard notes each server that it starts under this folder.
         "TMPDIR": str(folder),
         "TENSORBOARD_BINARY": str(Path(sys.executable).with_name("tensorboard")),
@@ -115,13 +117,13 @@ def check_tensorboard(folder):
 
 def test_the_lessons_run_and_follow_their_variables(tmp_path):
     """It is one test, so that parallel workers do not each start a kernel."""
-    first, second, third, averages, momentum, *others = LESSONS
+    first, second, third, averages, momentum, beyond, localize = LESSONS
     with started(tmp_path) as kernel:
         for path in (first, third):
             check_lesson(kernel, path)
         # Later, so many models take so few steps that any Keras program would be warned.
         assert "retracing" not in str([cell.outputs for cell in kernel.nb.cells])
-        for path in (second, *others):
+        for path in (second, beyond):
             check_lesson(kernel, path)
         check_tensorboard(tmp_path)
         said = check_lesson(kernel, averages, betas=[0.3, 0.6, 0.97, 0.99])
@@ -129,4 +131,7 @@ def test_the_lessons_run_and_follow_their_variables(tmp_path):
         said = check_lesson(kernel, momentum, beta=0.6)
         assert set(re.findall(r"β = ([\d.]+)", said)) == {"0.6"}
         assert set(re.findall(r"(?:viscous|DragMomentum), c = ([\d.]+)", said)) == {"0.4"}
+        said = check_lesson(kernel, localize, UNITS=1, BLOCKS=2, growth=[1])
+        assert set(re.findall(r"head of block (\d)", said)) == {"1"}
+        assert "1 units (2 blocks if local)" in said
         check_live_plots(kernel)
