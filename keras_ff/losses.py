@@ -2,7 +2,7 @@
 
 A local loss takes `y_true`, which is 1 for the true candidate and 0 for the others,
 and `goodness`, with γ already added. Both have the shape `(samples, candidates)`.
-It returns one value a sample. A new one is a function of those two, or a subclass of
+It returns one value per sample. A new one is a function of those two, or a subclass of
 `LocalLoss` or `PairLoss` with one method.
 """
 
@@ -58,7 +58,8 @@ class Threshold(PairLoss):
     Args:
         threshold: θ. Left out, each layer gets one that suits its goodness and its
             γ, and `model.thresholds` lists them.
-        alpha: α. Hinton's is 1, which is the default beside a given threshold.
+        alpha: α. Hinton's is 1, which is the default beside a given threshold. Beside an open
+            one, it is 10 over the layer's own share of θ, and at least 1.
 
     Examples:
         >>> round(float(ff.losses.Threshold(2.0)([[1, 0]], [[3.0, 3.0]])), 4)

@@ -26,7 +26,7 @@ class Negatives(Configurable):
         raise NotImplementedError
 
     def draw(self, labels: Tensor, beliefs: Beliefs, seed: keras.random.SeedGenerator) -> Tensor:
-        """One wrong label a sample, one-hot. It is never the true label."""
+        """One wrong label per sample, one-hot. It is never the true label."""
         # The Gumbel-max trick, on logits made finite so that the mask always wins.
         logits = ops.clip(ops.nan_to_num(self.logits(labels, beliefs)), -1e30, 1e30)
         uniform = keras.random.uniform(ops.shape(labels), 1e-7, 1 - 1e-7, seed=seed)

@@ -40,7 +40,8 @@ class Layerwise(Schedule):
     `fit(epochs=)` is still the total, and the count goes on across calls of `fit`
     and across saving. Epochs beyond the last layer's share go to the last layer.
     Each layer starts with fresh optimizer state, so a learning-rate schedule starts
-    again too. Only layers that have started vote.
+    again too. Layers that have not started are not run and do not vote, and
+    the logs give them the loss of an untrained layer.
 
     Args:
         epochs_per_layer: How long each layer learns.

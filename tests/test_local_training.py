@@ -109,7 +109,10 @@ def test_padded_tokens_do_not_count():
 
 
 def test_layerwise_with_the_plots_resumes_exactly_and_the_model_stands_alone(tmp_path):
-    model = mlp(layers.Dense(3), between=lambda: [layers.BatchNormalization(), layers.Dropout(0.1)])
+    model = mlp(
+        layers.Dense(3),
+        between=lambda: [layers.BatchNormalization(momentum=0.8), layers.Dropout(0.1)],
+    )
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     local = local_of(model, loss, metrics=["accuracy"], schedule=ff.Layerwise(4))
     plots = [ff.callbacks.EWAPlot(), ff.callbacks.MomentumPlot(), ff.callbacks.EntropyPlot(X, Y)]

@@ -6,6 +6,7 @@ import pytest
 from helpers import assert_same, blobs, classifier, dense, differ, fit, reload, values
 
 import keras_ff as ff
+from keras_ff import backend
 
 X, Y = blobs(64)
 
@@ -186,12 +187,13 @@ def test_layerwise_takes_any_rate_and_keeps_what_is_spared_from_decay(rate):
     ],
     ids=["shared state", "accumulation", "averages"],
 )
-def test_updates_by_block_equal_one_step_on_all(make):
-    """Loss scaling by 1 changes nothing, except that all blocks are updated at once."""
-
-    def weights(optimizer):
-        model = classifier(lambda: dense(8, 8), compiling={"optimizer": optimizer})
+def test_updates_by_block_equal_one_step_on_all(make, monkeypatch):
+    def weights():
+        model = classifier(lambda: dense(8, 8), compiling={"optimizer": make()})
         fit(model, X, Y, batch_size=16)
         return values(model.trainable_weights)
 
-    assert_same(weights(make()), weights(keras.optimizers.LossScaleOptimizer(make(), 1.0)), 1e-5)
+    by_block = weights()
+    # An optimizer that seems to wrap another gets all blocks' gradients at once, as in Keras.
+    monkeypatch.setattr(backend.optimizers, "parts", lambda optimizer: [optimizer] * 2)
+    assert_same(by_block, weights(), 1e-5)

@@ -1,4 +1,4 @@
-"""Replicas and processes. JAX sees one global batch; TensorFlow runs the step once a replica."""
+"""Replicas and processes. JAX sees one global batch; TensorFlow runs the step once per replica."""
 
 import contextlib
 from collections.abc import Iterator

@@ -1,6 +1,8 @@
 """Small things that Keras does, but offers no public way to do."""
 
 import contextlib
+import functools
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,6 +30,24 @@ def dtype_policy(policy: keras.DTypePolicy) -> Iterator[None]:
         yield
     finally:
         keras.config.set_dtype_policy(before)
+
+
+def given_keywords(node: Any) -> dict[str, Any]:
+    """The keywords of a call in a graph, without a `training` that is only the layer's default."""
+    kwargs = dict(node.arguments.kwargs)
+    if "training" in kwargs and _records_defaults():
+        parameter = inspect.signature(node.operation.call).parameters.get("training")
+        if parameter is not None and kwargs["training"] is parameter.default:
+            del kwargs["training"]
+    return kwargs
+
+
+@functools.cache
+def _records_defaults() -> bool:
+    """Keras 3.13 notes that default in the graph, and overrides it when the graph runs."""
+    layer = keras.layers.Dropout(0.5, seed=0, name="probe")
+    layer(keras.KerasTensor((1, 1)))
+    return "training" in layer._inbound_nodes[0].arguments.kwargs
 
 
 def resize(images: Tensor, size: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""Heads, which read one goodness a class from a layer's activities."""
+"""Heads, which read one goodness per class from a layer's activities."""
 
 import functools
 from typing import Any

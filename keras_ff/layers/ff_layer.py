@@ -199,7 +199,7 @@ class FFLayer(keras.layers.Layer):
         Args:
             positive: This layer's output for a batch of real inputs.
             negative: Its output for as many made-up inputs.
-            sample_weight: One weight a pair.
+            sample_weight: One weight per pair.
         """
         goodness = ops.stack(
             [self.compute_goodness(positive), self.compute_goodness(negative)], axis=1

@@ -79,6 +79,7 @@ class FFModel(keras.Model):
         self.mixed_samples = self.add_state("mixed_samples", 0, aggregation="sum")
         self.idle_samples = self.add_state("idle_samples", 0, shape=(depth,))
         self.vote_scale = self.add_state("vote_scale", 1)
+        self.preset_index = self.add_state("preset", 0)
         self._trackers = [
             keras.metrics.Mean(name=f"{name}_loss")
             for name in (*self.block_names, *self.objective.logged)
@@ -180,7 +181,7 @@ class FFModel(keras.Model):
         """Prepares for training, as `keras.Model.compile` does.
 
         Args:
-            optimizer: Any Keras optimizer. One serves all layers.
+            optimizer: Any Keras optimizer. One serves all layers. `"auto"` is `DecayingAdam`.
             loss: The local loss of each layer that has none of its own. `"auto"` is
                 `Symmetric`, or `GoodnessCrossentropy` for a single pass, scaled to each layer.
                 In an untrained model, the settings that were left on `"auto"` follow from it.
@@ -211,6 +212,7 @@ class FFModel(keras.Model):
     def use_preset(self, preset: Preset) -> None:
         """Adopts the settings that go with a loss."""
         self.objective.use_preset(preset)
+        self.preset_index.assign(PRESETS.index(preset))
         self.__dict__.update(preset=preset, _predictor=Predictor(self))
         self.train_function = self.test_function = None
 
@@ -394,6 +396,12 @@ class FFModel(keras.Model):
             kwargs.setdefault("input_signature", [self.network.inputs.signature()])
             self._called = True
         return super().export(filepath, *args, **kwargs)
+
+    def set_weights(self, weights: Sequence[np.ndarray]) -> None:
+        super().set_weights(weights)
+        if (preset := PRESETS[int(self.preset_index.numpy())]) != self.preset:
+            self.use_preset(preset)
+            super().set_weights(weights)  # The new preset has rescaled the label embedding.
 
     def save_own_variables(self, store: Any) -> None:
         saving.save_state(self, store)

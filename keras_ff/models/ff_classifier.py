@@ -30,7 +30,7 @@ class FFClassifier(FFModel):
         collaboration: `"none"`, `"previous"`, `"all"` or a `Collaboration`.
         schedule: `"joint"` or a `Layerwise`.
         negatives: `"hard"`, `"random"` or an object from `keras_ff.negatives`. `"auto"` is hard,
-            with a fifth drawn at random under the entropy loss.
+            with some drawn at random under the threshold and entropy losses.
         voters: The positions, among the FF layers, of those that vote. All by default.
         seed: Seeds the negatives. `keras.utils.set_random_seed` seeds everything.
         minimize_goodness: Give true labels low goodness, and vote for the lowest.

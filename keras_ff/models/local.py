@@ -9,6 +9,7 @@ from keras_ff.backend import Shape
 from keras_ff.layers.local_heads import default_head
 from keras_ff.models.base import FFModel
 from keras_ff.networks.graph import Ends, Graph
+from keras_ff.networks.tracing import claim_weights
 from keras_ff.objectives.keras_loss import KerasLoss
 from keras_ff.utils import migration
 from keras_ff.utils.arguments import deserialize, register, serialize
@@ -61,10 +62,12 @@ class LocalModel(FFModel):
         graph, objective = Graph(model, blocks), KerasLoss(head or default_head)
         kwargs.setdefault("dtype", model.dtype_policy)
         super().__init__(graph, objective, collaboration, schedule, voters, seed, **kwargs)
+        objective.check_voters()
         self.vote_scale.assign(objective.vote_scale(list(self.voters)))
 
     def compile(self, optimizer: Any = "adam", *args: Any, **kwargs: Any) -> None:
         """As `keras.Model.compile`, with the loss that you would give the model itself."""
+        claim_weights(self.network.trace.steps)  # LoRA may have added some since.
         super().compile(optimizer, *args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
@@ -84,5 +87,8 @@ class LocalModel(FFModel):
 
 
 def localize(model: keras.Model, blocks: Any = None, **options: Any) -> LocalModel:
-    """A `LocalModel` that trains `model` with local losses. It changes nothing until `fit`."""
+    """A `LocalModel` that trains `model` with local losses. It changes nothing until `fit`.
+
+    `blocks` and the options are the arguments of `LocalModel`, which has an example.
+    """
     return LocalModel(model, blocks, **options)

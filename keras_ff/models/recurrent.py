@@ -22,11 +22,11 @@ class RecurrentFFClassifier(FFModel):
 
     Args:
         layers: `FFDense` layers, with plain layers only before them.
-        num_classes, collaboration, negatives, voters, seed, minimize_goodness,
-            label_scale: As for `FFClassifier`.
+        num_classes, collaboration, negatives, voters, seed, minimize_goodness, label_scale:
+            As for `FFClassifier`.
         steps: The number of updates in training.
         scored_steps: The updates, counted from 1, whose mean goodness predicts. The
-            label comes down one layer a step.
+            label comes down one layer per step.
         damping: The share of its old activities that a layer keeps.
 
     Examples:

@@ -46,7 +46,6 @@ def save_state(model: Any, store: Any) -> None:
     # Keras drops seed states, and negatives and dropout would then repeat.
     store["seeds"] = np.array([seed.numpy() for seed in backend.seed_states(model)], "int64")
     store["columns"] = np.frombuffer(json.dumps(model.network.inputs.columns).encode(), "uint8")
-    store["preset"] = np.array(PRESETS.index(model.preset))
     served = set(map(id, model.optimized_variables))
     store["optimized"] = np.flatnonzero([id(v) in served for v in model.trainable_variables])
 

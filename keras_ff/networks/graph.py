@@ -16,7 +16,9 @@ from keras_ff.networks.inputs import Inputs
 from keras_ff.networks.tracing import Key, Step
 from keras_ff.utils.arguments import serialize
 
-_SQUASHING = (keras.activations.softmax, keras.activations.sigmoid, keras.activations.log_softmax)
+_SQUASHING = tuple(
+    map(keras.activations.get, ("softmax", "sigmoid", "log_softmax", "exponential", "softplus"))
+)
 
 
 class GraphBlock:
@@ -36,9 +38,9 @@ class GraphBlock:
     def __call__(self, inputs: Any, batch: Batch) -> list[Tensor]:
         flat = masks.apply(_detached, keras.tree.flatten(inputs))
         values = dict(zip(self.inputs, flat, strict=True))
-        # A block that has finished learning keeps its statistics, and gives its best output.
-        training = self.index in batch.learners
         for position, step in enumerate(self.steps):
+            # Augmentation and dropout stay on throughout; statistics freeze with their block.
+            training = self.index in batch.learners or bool(batch.learners and not step.weights)
             bare = self.bare and step is self.steps[-1]
             with _without_activation(step.operation) if bare else contextlib.nullcontext():
                 step.run(values, training)
@@ -77,7 +79,6 @@ class Graph:
         self.names = [f"block_{index + 1}" for index in range(len(self.blocks))]
         self.owned = {"model": model}
         self.inputs = Inputs(tracing.functional(model)._inputs_struct)
-        self._weights = [[w for step in block.steps for w in step.owned] for block in self.blocks]
 
     def activate(self, logits: Tensor) -> Tensor:
         """The model's output, from its logits."""
@@ -112,8 +113,11 @@ class Graph:
     def learns(self, index: int) -> bool:
         return bool(self.variables(index))
 
+    def _weights(self, index: int) -> list[keras.Variable]:
+        return [weight for step in self.blocks[index].steps for weight in step.owned]
+
     def variables(self, index: int) -> list[keras.Variable]:
-        return [weight for weight in self._weights[index] if weight.trainable]
+        return [weight for weight in self._weights(index) if weight.trainable]
 
     def largest_output(self, x: Any) -> int:
         longest = max((n or 1 for part in keras.tree.flatten(x) for n in part.shape[1:]), default=1)
@@ -124,7 +128,7 @@ class Graph:
         block = self.blocks[index]
         first, last = (block.steps[end].names[-1] for end in (0, -1))
         shape = self.trace.specs[block.outputs[0]].shape
-        return [Weights(f"{self.names[index]}: {first} to {last}", self._weights[index], shape)]
+        return [Weights(f"{self.names[index]}: {first} to {last}", self._weights(index), shape)]
 
     def get_config(self) -> dict[str, Any]:
         return {"model": serialize(self.model), "ends": list(self.ends)}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import keras
 
-from keras_ff.backend import masks
+from keras_ff.backend import keras_gaps, masks
 
 #: Names one tensor. A nested model that is called twice has two keys for each of its tensors.
 Key = tuple[int, ...]
@@ -71,11 +71,16 @@ def trace(model: keras.Model) -> Trace:
     found = Trace([], [(id(tensor),) for tensor in graph.inputs], [], {})
     found.specs.update(zip(found.inputs, graph.inputs, strict=True))
     found.outputs.extend(_walk(graph, found.inputs, found, (), (), None))
-    seen: set[int] = set()
-    for step in found.steps:
-        step.owned.extend(weight for weight in step.weights if id(weight) not in seen)
-        seen.update(map(id, step.weights))
+    claim_weights(found.steps)
     return found
+
+
+def claim_weights(steps: list[Step]) -> None:
+    """Gives each weight to the first step that uses it."""
+    seen: set[int] = set()
+    for step in steps:
+        step.owned[:] = [weight for weight in step.weights if id(weight) not in seen]
+        seen.update(map(id, step.weights))
 
 
 def _walk(
@@ -102,7 +107,7 @@ def _walk(
             else:
                 outputs = [(*path, id(tensor)) for tensor in node.outputs]
                 read = {id(tensor): keys[id(tensor)] for tensor in node.input_tensors}
-                call = arguments.args, dict(arguments.kwargs)
+                call = arguments.args, keras_gaps.given_keywords(node)
                 found.steps.append(Step(operation, call, read, outputs, own_names, training, []))
                 found.specs.update(zip(outputs, _specs(node, found.steps[-1], found), strict=True))
             keys.update(zip(map(id, node.outputs), outputs, strict=True))

@@ -54,7 +54,11 @@ class Objective(Configurable):
         raise NotImplementedError
 
     def loss(self, index: int, scores: Tensor, batch: Batch) -> Tensor:
-        """The scalar loss of layer `index`, from its scores with γ already added."""
+        """The scalar loss of layer `index`, from its scores with γ already added.
+
+        End in a Keras loss with `batch.weight` as its `sample_weight`, which leaves bad samples out
+        and accounts for replicas.
+        """
         raise NotImplementedError
 
     def predict(self, vote: Tensor) -> Tensor:

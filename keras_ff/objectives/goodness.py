@@ -10,8 +10,8 @@ from keras_ff.backend import Tensor, masks
 from keras_ff.networks.base import Batch
 from keras_ff.networks.chain import Activity
 from keras_ff.objectives.base import Objective
-from keras_ff.training import metrics
 from keras_ff.utils import labels, tensors
+from keras_ff.utils.class_metrics import class_arguments
 
 
 class GoodnessObjective(Objective):
@@ -100,4 +100,4 @@ class GoodnessObjective(Objective):
         return one_hot, ops.sum(one_hot, axis=1) > 0
 
     def metric_arguments(self, metric: Any, batch: Batch, predictions: Tensor) -> tuple[Any, Any]:
-        return metrics.class_arguments(metric, batch.y, batch.targets, predictions)
+        return class_arguments(metric, batch.y, batch.targets, predictions)

@@ -78,6 +78,12 @@ class KerasLoss(Objective):
 
     def adapt(self, targets: list[Any]) -> None:
         model, units = self.model, self.model.network.logits.shape[-1]
+        frozen = [i for i in range(len(model.heads)) if not model.network.learns(i)]
+        if frozen and not model.steps_done.numpy():
+            raise ValueError(
+                f"{model.block_names[frozen[0]]!r} is frozen, so its head would vote untrained. "
+                "Freeze the layers first, and then call `localize`."
+            )
         classifies = model.network.squashes or any(word in self._loss_name for word in _OF_CLASSES)
         if classifies or model.steps_done.numpy():
             return
@@ -141,6 +147,17 @@ class KerasLoss(Objective):
     def takes_gamma(self, index: int) -> bool:
         # The user's own model must predict by itself, so its head learns the whole target.
         return index < len(self.model.heads)
+
+    def check_voters(self) -> None:
+        """Under γ a head learns only what others miss, so those others must vote too."""
+        mode, voters = self.model.collaboration.mode, self.model.voters
+        lower = [index for index in voters if self.takes_gamma(index)]
+        has_gaps, lacks_last = lower != list(range(len(lower))), len(lower) == len(voters)
+        if (mode == "previous" and has_gaps) or (mode == "all" and lacks_last):
+            raise ValueError(
+                f"Under collaboration={mode!r} these heads add up to only a part of the target. "
+                f"Leave out `voters`, or pass voters=[-1]. Received: voters={list(voters)}"
+            )
 
     def vote_scale(self, voters: list[int]) -> float:
         # Under γ "previous" the lower heads add up to one prediction, and the model makes another.

@@ -1,4 +1,4 @@
-"""Three forms of momentum. Each keeps one velocity a weight."""
+"""Three forms of momentum. Each keeps one velocity per weight."""
 
 import math
 from typing import Any
@@ -20,7 +20,7 @@ class VelocityOptimizer(keras.optimizers.Optimizer):
     `use_ema` and `gradient_accumulation_steps`.
     """
 
-    #: What `learning_rate="auto"` stands for in an ordinary model. An FF model raises it.
+    #: What `learning_rate="auto"` stands for in an ordinary model. An FF model scales it.
     usual_rate = 0.01
 
     def __init__(self, learning_rate: Any, nesterov: bool, **kwargs: Any) -> None:
@@ -76,7 +76,7 @@ class EWAMomentum(VelocityOptimizer):
     A constant gradient moves a weight as far as plain SGD does, whatever β is.
 
     Args:
-        learning_rate: A number, a schedule, or `"auto"`: 0.1, and more in an FF model.
+        learning_rate: A number, a schedule, or `"auto"`: 0.1, which an FF model scales.
         beta: β, in [0, 1).
         bias_correction: Divide by `1 − β^t`, which undoes the start at zero.
         nesterov: Step along the average one step ahead, `β·v + (1−β)·g`.
@@ -124,7 +124,7 @@ class Momentum(VelocityOptimizer):
     A constant gradient ends up moving a weight `1 / (1−β)` times as far as plain SGD does.
 
     Args:
-        learning_rate: A number, a schedule, or `"auto"`: 0.01, and more in an FF model.
+        learning_rate: A number, a schedule, or `"auto"`: 0.01, which an FF model scales.
         beta: β, in [0, 1).
         nesterov: Step along `β·v + g` in place of `v`.
     """
@@ -157,7 +157,7 @@ class DragMomentum(VelocityOptimizer):
     `momentum=1−c`.
 
     Args:
-        learning_rate: A number, a schedule, or `"auto"`: 0.01, and more in an FF model.
+        learning_rate: A number, a schedule, or `"auto"`: 0.01, which an FF model scales.
         drag: `"dry"`, `"viscous"` or `"turbulent"`.
         coefficient: c, above 0, and at most 1 for viscous drag. By default 0.1 for viscous drag,
             1e-5 for dry and 100 for turbulent, which suit steps of about 0.001.

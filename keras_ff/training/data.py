@@ -39,7 +39,13 @@ def labelled(
     x, y, weight = keras.utils.unpack_x_y_sample_weight(data)
     source, objective = inputs(model, x, batch_size, steps), model.objective
     if class_weight:
-        arrays.check_class_weight(class_weight, objective.num_classes or 2)
+        shape = objective.output_shape() or (None, 2)
+        if len(shape) > 2:
+            raise ValueError(
+                "`class_weight` needs one label per sample. To weigh tokens or pixels, pass a "
+                "`sample_weight` with one value per position."
+            )
+        arrays.check_class_weight(class_weight, max(shape[-1] or 2, 2))
     if isinstance(source, Stream):
         if y is not None or weight is not None:
             raise ValueError("A stream brings its own targets and weights. Leave out the arrays.")
@@ -65,7 +71,15 @@ def adapt(model: Any, source: Source) -> None:
             weight = weight * labels.check_stream(y, objective.num_classes)
         weighted.append((x, np.nan_to_num(weight, posinf=0)))
     model.network.adapt(weighted)
-    model.objective.adapt([y for _, y, _ in sample])
+    model.objective.adapt([_counted(y, weight) for _, y, weight in sample])
+
+
+def _counted(y: Any, weight: Any) -> Any:
+    """The targets whose weight is above 0."""
+    if not isinstance(y, np.ndarray) or weight is None:
+        return y
+    kept = weight.ravel() > 0 if weight.size == len(y) else weight > 0
+    return y[kept] if y.shape[: kept.ndim] == kept.shape else y
 
 
 def form(model: Any, batch: Any) -> str:

@@ -25,6 +25,9 @@ class Stream:
     def __init__(self, stream: Any, inputs: Inputs, batch_size: int, steps: int | None) -> None:
         if not (hasattr(stream, "__iter__") or isinstance(stream, keras.utils.PyDataset)):
             raise ValueError(f"`x` must be an array or a stream of batches. Received: x={stream!r}")
+        if isinstance(stream, Iterator):
+            # Only a generator gets its first batches back after `sample`.
+            stream = (batch for batch in stream)
         if hasattr(stream, "element_spec") and _is_unbatched(stream, inputs):
             stream = stream.batch(batch_size)
         self.source, self._inputs, self._steps = stream, inputs, steps

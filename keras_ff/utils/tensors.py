@@ -30,7 +30,7 @@ def unfold(tensor: Tensor, candidates: int) -> Tensor:
 
 
 def by_sample(values: Tensor, like: Tensor) -> Tensor:
-    """Reshapes one value a sample so that it broadcasts against the batch `like`."""
+    """Reshapes one value per sample so that it broadcasts against the batch `like`."""
     return ops.reshape(values, (-1,) + (1,) * (len(like.shape) - 1))
 
 

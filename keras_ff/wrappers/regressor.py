@@ -14,6 +14,7 @@ from keras_ff.models import defaults
 from keras_ff.models.local import LocalModel
 from keras_ff.recipes.parts import adamw
 from keras_ff.wrappers import rows
+from keras_ff.wrappers.ramps import Ramps
 from keras_ff.wrappers.seeding import seeded
 from keras_ff.wrappers.tables import TableEncoder, checked_table
 
@@ -80,11 +81,13 @@ class ForwardForwardRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         x, self._target_shape = self.encoder_.transform(table), y.shape[1:]
         distinct, weight = rows.merge_equal(weight, y, x)
         x, y, weight = x[distinct], y[distinct].reshape(len(weight), -1), weight / weight.mean()
+        self._ramps = Ramps(x)
+        x = self._ramps(x)
         self._mean = np.average(y, axis=0, weights=weight)
         self._spread = np.sqrt(np.average((y - self._mean) ** 2, axis=0, weights=weight))
         y = (y - self._mean) / np.where(self._spread > 0, self._spread, 1)
         batch_size, epochs = defaults.training_plan(
-            len(x), self.batch_size, self.epochs, steps=8000
+            len(x), self.batch_size, self.epochs, steps=2000
         )
         with seeded(self.random_state):
             self.model_ = self._make_model(x, y.shape[1], weight)
@@ -116,7 +119,8 @@ class ForwardForwardRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The target of each row."""
         check_is_fitted(self, "model_")
-        x = self._shifted(self.encoder_.transform(checked_table(self, X, reset=False)))
+        x = self.encoder_.transform(checked_table(self, X, reset=False))
+        x = self._shifted(self._ramps(x))
         y = self.model_.predict(x, verbose=0) * self._spread + self._mean
         return y.reshape(len(x), *self._target_shape)
 
