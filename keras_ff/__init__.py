@@ -1,5 +1,12 @@
 """Forward-Forward learning for Keras 3: train without backpropagation through `fit`."""
 
+import os
+import sys
+
+# The commands start here, and TensorFlow reads this once, before it would print a dozen notices.
+if sys.argv[:1] == ["-m"] and {"keras_ff", "keras_ff.predict"} & set(sys.orig_argv[:4]):
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
 from keras_ff import (
     callbacks,
     datasets,

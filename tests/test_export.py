@@ -77,3 +77,13 @@ def test_the_runtime_matches_predict(model, kind, name, load, tmp_path):
     run = load(path)
     for x in (X[:1], X[:7]):
         np.testing.assert_allclose(run(x), model.predict(x, verbose=0), atol=1e-4)
+
+
+def test_a_mixed_precision_model_takes_float32_inputs(tmp_path):
+    layers = dense(8, dtype="mixed_float16")
+    model = ff.SinglePassClassifier(layers, 10, dtype="mixed_float16")
+    model.compile()
+    fit(model, 1e6 * X, Y)
+    model.export(tmp_path / "m", verbose=False)
+    served = saved_model(str(tmp_path / "m"))(1e6 * X)
+    np.testing.assert_allclose(served, model.predict(1e6 * X, verbose=0), atol=1e-3)
