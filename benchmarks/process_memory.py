@@ -7,7 +7,6 @@ run trains its first three blocks in turn. It reads Linux's record of the peak.
 """
 
 import json
-import math
 import os
 import resource
 import subprocess
@@ -24,9 +23,11 @@ import keras_ff as ff
 
 #: The blocks or `None` for backprop, whether it is layerwise, and the size of an accumulated batch.
 RUNS = {
+    "mlp | backprop": (None, False, 32),
     "mlp | backprop, batches of 1": (None, False, 1),
     "mlp | backprop, batches of 4": (None, False, 4),
     "mlp | joint": (12, False, 32),
+    "mlp | joint, batches of 4": (12, False, 4),
     "mlp | layerwise": (12, True, 32),
     "mlp | layerwise, batches of 4": (12, True, 4),
     "resnet50 | backprop": (None, False, 32),
@@ -60,7 +61,7 @@ def measure(name):
         callbacks=[clock],
     )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    seconds = math.nan if layerwise else round(ends[-1] - ends[-2], 1)
+    seconds = None if layerwise else round(ends[-1] - ends[-2], 1)
     return {"MiB": round((peak - idle) / 2**20, 0), "seconds": seconds}
 
 

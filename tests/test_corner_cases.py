@@ -141,3 +141,13 @@ def test_class_weight_under_a_loss_of_the_users_own():
     local = local_of(mlp(layers.Dense(3, "softmax")), loss, rate=0.0)
     expected = fit(local, X, Y, sample_weight=Y + 1)["loss"]
     assert fit(local, X, Y, class_weight={0: 1, 1: 2, 2: 3})["loss"] == pytest.approx(expected)
+
+
+def test_a_loss_and_a_metric_of_the_whole_batch_are_those_of_keras():
+    x = np.random.default_rng(0).normal(size=(8, 4))
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, "sigmoid")])
+    found = []
+    for each in (model, ff.localize(model)):
+        each.compile("sgd", keras.losses.Dice("sum"), metrics=[keras.metrics.BinaryIoU()])
+        found.append(each.evaluate(x, (x[:, :3] > 0) * 1.0, verbose=0))
+    np.testing.assert_allclose(*found, rtol=1e-5)

@@ -98,6 +98,10 @@ class Objective(Configurable):
         """An array of targets, or an error. `None` if they are not read."""
         if y is None:
             raise ValueError("This model needs targets. Pass `y`, or a data set of `(x, y)` pairs.")
+        if isinstance(y, dict):
+            raise ValueError(
+                f"The model has one output, so pass one array as `y`. Received: {[*y]}"
+            )
         targets = tensors.to_numpy(y)
         if targets.dtype.kind not in "biuf" or not np.isfinite(targets).all():
             raise ValueError("`y` must hold finite numbers. Encode text, and remove the gaps.")

@@ -136,6 +136,8 @@ class KerasLoss(Objective):
         y, predictions, weight = ops.cast(batch.y, "float32"), self.predict(scores), batch.weight
         # A sample's weight goes to each of the values that the loss gives for it.
         missing = len(self._loss.call(y, predictions).shape) - len(weight.shape)
+        if missing < 0:
+            weight = ops.mean(weight, axis=tuple(range(missing, 0)))
         return self._loss(y, predictions, weight[(..., *[None] * missing)])
 
     def predict(self, vote: Tensor) -> Tensor:

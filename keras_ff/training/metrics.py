@@ -38,7 +38,10 @@ def update(model: Any, batch: Batch, predictions: Tensor, factor: Tensor = 1.0) 
     unweighted = len(keras.tree.flatten(container._user_metrics or []))
     for position, metric in enumerate(container.metrics):
         arguments = model.objective.metric_arguments(metric, batch, predictions)
-        metric.update_state(*arguments, sample_weight=counted if position < unweighted else weight)
+        own = counted if position < unweighted else weight
+        if isinstance(metric, keras.metrics.BinaryIoU):  # It wants a weight for each value.
+            own = own[..., None] * ops.ones_like(arguments[1])
+        metric.update_state(*arguments, sample_weight=own)
 
 
 def listed(model: keras.Model, logs: dict[str, Any], without: list[Any]) -> Any:
