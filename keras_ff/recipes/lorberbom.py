@@ -41,8 +41,7 @@ def collaboration_paper(
         collaboration=collaboration,
         schedule=schedule,
         negatives="random",
-        # The entropy loss needs labels that learn fast, or it stalls on data as weak as CIFAR-10.
-        label_scale="auto" if isinstance(losses.get(loss), losses.Entropy) else 1.0,
+        label_scale=1.0,
     )
     model.compile(
         keras.optimizers.Adam(_LEARNING_RATE), loss or losses.Threshold(10.0), metrics=["accuracy"]

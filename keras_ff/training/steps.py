@@ -12,6 +12,7 @@ from keras_ff.networks.base import Batch
 from keras_ff.objectives.base import combine, run, stack
 from keras_ff.training import batches, metrics
 from keras_ff.training.block_step import BlockStep, block_step, local_losses, regularization, shares
+from keras_ff.utils import tensors
 
 # Under γ "all", a first pass would cost more time than holding so few blocks costs memory.
 _FEW_BLOCKS = 3
@@ -147,7 +148,7 @@ def _count_idle_samples(model: Any, scores: list[Tensor], samples: Tensor) -> No
 
 def _track(model: Any, losses: list[Tensor], penalties: dict[str, Tensor], count: Tensor) -> Logs:
     named = {f"{name}_loss": loss for name, loss in zip(model.block_names, losses, strict=True)}
-    named |= penalties | {"loss": sum(losses) + penalties["loss"]}
+    named |= penalties | {"loss": tensors.total([*losses, penalties["loss"]])}
     for metric in model.metrics:
         if metric.name in named:
             metric.update_state(named[metric.name] * backend.replicas(), sample_weight=count)

@@ -43,7 +43,9 @@ def finite(tensor: Tensor) -> Tensor:
 
 def total(terms: list[Tensor]) -> Tensor:
     """The float32 sum of all values of some tensors."""
-    return sum((ops.sum(ops.cast(term, "float32")) for term in terms), ops.zeros((), "float32"))
+    # TensorFlow would add a chain of sums in any order, and the last digit would vary between runs.
+    sums = [ops.sum(ops.cast(term, "float32")) for term in terms]
+    return ops.sum(ops.stack(sums)) if sums else ops.zeros((), "float32")
 
 
 def mean_over_steps(values: Tensor, mask: Tensor = None) -> Tensor:
