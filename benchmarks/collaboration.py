@@ -26,7 +26,6 @@ FF_ROWS = {
     "γ previous, joint": {"collaboration": "previous"},
     "γ all, joint": {"collaboration": "all"},
     "Entropy loss, γ all, joint": {"collaboration": "all", "loss": "entropy"},
-    "Entropy loss, γ all, joint, 150 epochs": {"collaboration": "all", "loss": "entropy"},
 }
 ROWS = [*FF_ROWS, "Backprop on pairs", "Backprop"]
 COMPARED = "FF, joint", "γ all, joint"
@@ -34,7 +33,7 @@ SEEDED, SEEDS = (*COMPARED, "γ previous, layerwise"), (0, 1, 2)
 
 
 def is_long(row):
-    return "layerwise" in row or "150" in row
+    return "layerwise" in row
 
 
 def run_row(options, source, row):

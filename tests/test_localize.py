@@ -34,7 +34,7 @@ def masked_transformer():
 def u_net():
     inputs = keras.Input((8, 8, 3))
     skip = layers.Conv2D(4, 3, padding="same", activation="relu")(inputs)
-    hidden = layers.Conv2D(6, 3, 2, "same", activation="relu")(skip)
+    hidden = layers.Conv2D(6, 3, padding="same", activation="relu")(layers.MaxPool2D()(skip))
     hidden = layers.Conv2D(4, 3, padding="same")(layers.UpSampling2D()(hidden))
     hidden = layers.Conv2D(4, 3, padding="same")(layers.Concatenate()([hidden, skip]))
     model = keras.Model(inputs, layers.Softmax()(layers.Conv2D(3, 1)(hidden)))

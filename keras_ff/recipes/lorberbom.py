@@ -30,10 +30,15 @@ def collaboration_paper(
 
     Unit-length inputs, summed squares, θ = 10, random negatives and Adam at 0.001. We
     could not confirm these settings in the paper; they do reproduce its table. Pass
-    `loss="entropy"` for the entropy objective. `backprop_twin` gives the paper's
-    ordinary baseline.
+    `loss="entropy"` for the entropy objective, under which each image is centred.
+    `backprop_twin` gives the paper's ordinary baseline.
     """
     layers = [FFDense(width, normalization="unit", goodness="sum_of_squares") for width in widths]
+    if isinstance(losses.get(loss), losses.Entropy):
+        # Photos that are not centred all point nearly one way. Each layer then favours the same
+        # labels for all of them, and this loss gives a label that is far behind no gradient.
+        axes = list(range(1, len(input_shape) + 1))
+        layers.insert(0, keras.layers.LayerNormalization(axes, center=False, scale=False))
     model = FFClassifier(
         # FF normalises the scale away, but its twin needs it.
         [keras.Input(input_shape), keras.layers.Rescaling(1 / 255), *layers],
