@@ -94,7 +94,6 @@ def report(results):
 def main():
     options = parse_options(__doc__, "collaboration")
     runs = [(source, row, 0) for source in ("MNIST", "Fashion-MNIST") for row in ROWS]
-    runs.remove(("MNIST", "Entropy loss, γ all, joint, 150 epochs", 0))
     runs += [("CIFAR-10 (JPEG)", row, 0) for row in ROWS if not is_long(row)]
     runs += [("Fashion-MNIST", row, seed) for row in SEEDED for seed in SEEDS[1:]]
     for source, row, seed in runs:

@@ -38,7 +38,7 @@ def u_net():
     hidden = layers.Conv2D(4, 3, padding="same")(layers.UpSampling2D()(hidden))
     hidden = layers.Conv2D(4, 3, padding="same")(layers.Concatenate()([hidden, skip]))
     model = keras.Model(inputs, layers.Softmax()(layers.Conv2D(3, 1)(hidden)))
-    return model, IMAGES[:, :8, :8] / 255, RNG.integers(3, size=(4, 8, 8))
+    return model, IMAGES[:, :8, :8] / 255, np.eye(3)[RNG.integers(3, size=(4, 8, 8))]
 
 
 def several_inputs():
@@ -72,8 +72,10 @@ MODELS = pytest.mark.parametrize(
 pytestmark = pytest.mark.filterwarnings("ignore:.*will therefore destroy the mask")
 
 
-def compiled(model):
-    model.compile(keras.optimizers.SGD(0.01), "sparse_categorical_crossentropy")
+def compiled(model, y=LABELS):
+    """Pixels have one-hot labels, because Keras's sparse loss fails on them under PyTorch."""
+    loss = "categorical_crossentropy" if y.ndim == 4 else "sparse_categorical_crossentropy"
+    model.compile(keras.optimizers.SGD(0.01), loss)
     return model
 
 
@@ -86,7 +88,7 @@ def restore(variables, saved):
 def test_it_changes_nothing_until_fit_and_no_gradient_crosses_a_cut(make):
     model, x, y = make()
     expected = ops.convert_to_numpy(model(keras.tree.map_structure(ops.convert_to_tensor, x)))
-    local = compiled(ff.localize(model, blocks=3, voters=[-1]))
+    local = compiled(ff.localize(model, blocks=3, voters=[-1]), y)
     assert_same([each.predict(x, verbose=0) for each in (model, local)], [expected] * 2, 1e-4)
 
     groups, start = local.block_variables, values(local.variables)
@@ -115,11 +117,11 @@ def test_one_block_gives_the_weights_of_stock_fit(make):
         if isinstance(layer, layers.Dropout):
             layer.rate = 0.0  # On PyTorch it draws from a generator that no variable holds.
     start, weight = values(model.variables), np.float32([1, 2, 0.5, 1])
-    weight = weight.reshape(-1, *[1] * (y.ndim - 1)) * np.ones(y.shape, "float32")
-    losses = fit(compiled(model), x, y, sample_weight=weight)["loss"]
+    weight = (weight * np.ones(y.shape[:3], "float32").T).T
+    losses = fit(compiled(model, y), x, y, sample_weight=weight)["loss"]
     expected = model.get_weights()
     restore(model.variables, start)
-    found = fit(compiled(ff.localize(model, blocks=1)), x, y, sample_weight=weight)["loss"]
+    found = fit(compiled(ff.localize(model, blocks=1), y), x, y, sample_weight=weight)["loss"]
     assert_same([found, *model.get_weights()], [losses, *expected], 1e-4)
 
 
