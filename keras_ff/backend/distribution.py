@@ -49,10 +49,6 @@ def own_seeds(model: keras.Model) -> Iterator[None]:
         state.assign_sub(ops.cast(shift, state.dtype))
 
 
-def processes() -> int:
-    return jax.process_count() if NAME == "jax" else 1
-
-
 def is_chief() -> bool:
     """Whether this is the one process that writes files."""
     return NAME != "jax" or jax.process_index() == 0
