@@ -3,7 +3,7 @@
     python benchmarks/local.py DATA --only housing
 
 DATA also needs california_housing.csv.gz, shakespeare.txt.gz and banking77_{train,test}.csv.gz.
-The rows that fine-tune need keras-hub, and download their models from the Hugging Face hub.
+Fine-tuning needs keras-hub and tokenizers 1, and downloads its models from the Hugging Face hub.
 """
 
 import gzip
@@ -77,15 +77,14 @@ def distilbert(options, blocks, frozen=False):
     model = keras_hub.models.DistilBertTextClassifier(backbone, 77)
     if frozen:
         freeze(backbone, until="transformer_layer_3")
-    tokenizer = Tokenizer.from_pretrained(name)
-    tokenizer.enable_truncation(24)
-    tokenizer.enable_padding(length=24)
+    tokenizer = Tokenizer.from_pretrained(name).compile()
     texts, test = (
         pd.read_csv(Path(options.data) / f"banking77_{s}.csv.gz") for s in ("train", "test")
     )
     texts, classes, data = texts.sample(frac=1, random_state=0), sorted(set(test.iloc[:, 1])), []
     for frame in (texts[:5000], texts[-2000:] if options.validation else test):
-        ids = np.array([each.ids for each in tokenizer.encode_batch(frame.iloc[:, 0].tolist())])
+        ids = [each.ids for each in tokenizer.encode_batch(frame.iloc[:, 0].tolist())]
+        ids = keras.utils.pad_sequences(ids, 24, padding="post", truncating="post")
         data += [
             {"token_ids": ids, "padding_mask": ids > 0},
             np.searchsorted(classes, frame.iloc[:, 1]),

@@ -116,8 +116,7 @@ class EarlyExit:
         from scipy.special import softmax
 
         source = data.inputs(self.model, x, _BATCHES_AT_ONCE * self._batch_size)
-        convert = self.model.network.converter() or (lambda x: x)
-        parts = [self._answer(convert(x)) for x, _, _ in source.batches()]
+        parts = [self._answer(self.model.network.convert(x)) for x, _, _ in source.batches()]
         logits, depths = map(np.concatenate, zip(*parts, strict=True))
         return (softmax(logits, axis=1), depths) if return_depths else softmax(logits, axis=1)
 

@@ -160,9 +160,7 @@ class FFModel(keras.Model):
         """Each FF layer's θ, or `None` where its loss has no threshold."""
         return [getattr(loss, "threshold", None) for loss in self.local_losses]
 
-    def summary(self, *args: Any, **kwargs: Any) -> None:
-        """As `keras.Model.summary`, with the layers and their heads in the order of running."""
-        summaries.in_running_order(self).summary(*args, **kwargs)
+    summary = summaries.summary
 
     # Compiling
 
@@ -229,50 +227,8 @@ class FFModel(keras.Model):
 
     # Training
 
-    @functools.wraps(keras.Model.fit)
-    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
-        given = inspect.signature(keras.Model.fit).bind(self, *args, **kwargs)
-        given.apply_defaults()
-        return loops.fit(given.arguments.pop("self"), **given.arguments)
-
-    def evaluate(
-        self,
-        x: Any = None,
-        y: Any = None,
-        batch_size: int | None = None,
-        verbose: Any = "auto",
-        sample_weight: Any = None,
-        steps: int | None = None,
-        callbacks: Any = None,
-        return_dict: bool = False,
-        **kwargs: Any,
-    ) -> Any:
-        """As `keras.Model.evaluate`, with each layer's loss only under `return_dict`.
-
-        So `loss, accuracy = model.evaluate(x, y)` works as with any classifier.
-        """
-        options = {"verbose": verbose, "steps": steps, "callbacks": callbacks, **kwargs}
-        logs = loops.evaluate(self, (x, y, sample_weight), batch_size, **options)
-        return logs if return_dict else metrics.listed(self, logs, without=self._trackers)
-
-    def train_on_batch(
-        self,
-        x: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        class_weight: Any = None,
-        return_dict: bool = False,
-    ) -> Any:
-        batch = loops.one_batch(self, (x, y, sample_weight), "train", class_weight)
-        with backend.DeferredInterrupt():
-            return super().train_on_batch(*batch, return_dict=return_dict)
-
-    def test_on_batch(
-        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
-    ) -> Any:
-        batch = loops.one_batch(self, (x, y, sample_weight), "test")
-        with backend.DeferredInterrupt():
-            return super().test_on_batch(*batch, return_dict=return_dict)
+    fit, evaluate = loops.fit, loops.evaluate
+    train_on_batch, test_on_batch = loops.train_on_batch, loops.test_on_batch
 
     def train_step(self, *arguments: Any) -> Any:
         state = self.trainable_variables, self.non_trainable_variables, self.optimizer.variables
@@ -353,13 +309,7 @@ class FFModel(keras.Model):
         """
         return self._predictor(self.compute_features, x, batch_size)
 
-    def calibrate(self, x: Any, y: Any = None) -> float:
-        """Fits `vote_scale` so that the probabilities are right on these validation samples.
-
-        No sample changes its class. The scale is saved with the model, and further training resets
-        it. Returns the temperature, which is the old scale over the new.
-        """
-        return voting.calibrate(self, x, y)
+    calibrate = voting.calibrate
 
     def check_inputs(self, x: Any) -> None:
         """Raises unless inputs are finite and fit the model, which it may build."""
@@ -367,47 +317,9 @@ class FFModel(keras.Model):
 
     # Saving
 
-    @functools.wraps(keras.Model.save)
-    def save(
-        self, filepath: Any, overwrite: bool = True, zipped: Any = None, **kwargs: Any
-    ) -> None:
-        if str(filepath).endswith((".h5", ".hdf5")):
-            raise ValueError(
-                "The legacy HDF5 format cannot hold this model. End the name in `.keras`, or use "
-                f"`save_weights` with `.weights.h5`. Received: filepath={filepath}"
-            )
-        write = functools.partial(super().save, overwrite=overwrite, zipped=zipped, **kwargs)
-        saving.write_safely(filepath, write) if overwrite and zipped is not False else write(
-            filepath
-        )
-
-    @functools.wraps(keras.Model.save_weights)
-    def save_weights(
-        self, filepath: Any, overwrite: bool = True, max_shard_size: Any = None
-    ) -> None:
-        if max_shard_size or not overwrite:
-            return super().save_weights(filepath, overwrite, max_shard_size)
-        saving.write_safely(filepath, super().save_weights)
-
-    @functools.wraps(keras.Model.export)
-    def export(self, filepath: Any, *args: Any, **kwargs: Any) -> Any:
-        if self.built and len(args) < 3:
-            # Keras would guess one input, of the type that the model computes in.
-            kwargs.setdefault("input_signature", [self.network.inputs.signature()])
-            self._called = True
-        return super().export(filepath, *args, **kwargs)
-
-    def set_weights(self, weights: Sequence[np.ndarray]) -> None:
-        super().set_weights(weights)
-        if (preset := PRESETS[int(self.preset_index.numpy())]) != self.preset:
-            self.use_preset(preset)
-            super().set_weights(weights)  # The new preset has rescaled the label embedding.
-
-    def save_own_variables(self, store: Any) -> None:
-        saving.save_state(self, store)
-
-    def load_own_variables(self, store: Any) -> None:
-        saving.load_state(self, store)
+    save, save_weights, export = saving.save, saving.save_weights, saving.export
+    save_own_variables, load_own_variables = saving.save_state, saving.load_state
+    set_weights = saving.set_weights
 
     def get_config(self) -> dict[str, Any]:
         config = {

@@ -92,7 +92,7 @@ class FFEncoder(FFModel):
         if self.negatives == "given":
             return self.objective.check_targets(given)
         network, origin = self.network, self.network.origin
-        real = network.prepare((network.converter() or (lambda x: x))(network.inputs.arrays(x)))
+        real = network.prepare(network.convert(network.inputs.arrays(x)))
         made_up = tensors.to_numpy(self.negatives(real, keras.random.SeedGenerator(0)))
         return made_up if origin is None else made_up + origin.numpy().astype("float64")
 

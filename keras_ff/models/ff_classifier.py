@@ -1,6 +1,7 @@
 """The papers' classifier, in which the label enters with the input."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -71,13 +72,8 @@ class FFClassifier(FFModel):
             chain, objective, collaboration, schedule, voters, seed, minimize_goodness, **kwargs
         )
 
-    @property
-    def label_scale(self) -> float:
-        return self.objective.label_scale
-
-    @property
-    def negatives(self) -> Any:
-        return self.objective.negatives
+    label_scale = property(attrgetter("objective.label_scale"))
+    negatives = property(attrgetter("objective.negatives"))
 
     def _readout_probabilities(self, x: Tensor) -> Tensor:
         return ops.softmax(self.objective.readout_logits(Batch(self.network.prepare(x))))

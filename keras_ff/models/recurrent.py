@@ -1,6 +1,7 @@
 """Hinton's classifier with top-down input."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from keras_ff.layers import FFDense
@@ -73,13 +74,8 @@ class RecurrentFFClassifier(FFModel):
         )
         self.steps, self.scored_steps, self.damping = steps, scored, block.damping
 
-    @property
-    def label_scale(self) -> float:
-        return self.objective.label_scale
-
-    @property
-    def negatives(self) -> Any:
-        return self.objective.negatives
+    label_scale = property(attrgetter("objective.label_scale"))
+    negatives = property(attrgetter("objective.negatives"))
 
     def get_config(self) -> dict[str, Any]:
         own = {

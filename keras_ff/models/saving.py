@@ -1,8 +1,9 @@
 """How a model's own state and its layers reach a file, and come back."""
 
+import functools
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,44 @@ from keras_ff.utils.arguments import deserialize
 
 # Diagnostics, which are no part of the file format.
 _UNSAVED = ("idle_samples", "mixed_samples")
+
+
+@functools.wraps(keras.Model.save)
+def save(
+    model: Any, filepath: Any, overwrite: bool = True, zipped: Any = None, **kwargs: Any
+) -> None:
+    if str(filepath).endswith((".h5", ".hdf5")):
+        raise ValueError(
+            "The legacy HDF5 format cannot hold this model. End the name in `.keras`, or use "
+            f"`save_weights` with `.weights.h5`. Received: filepath={filepath}"
+        )
+    write = functools.partial(keras.Model.save, model, overwrite=overwrite, zipped=zipped, **kwargs)
+    write_safely(filepath, write) if overwrite and zipped is not False else write(filepath)
+
+
+@functools.wraps(keras.Model.save_weights)
+def save_weights(
+    model: Any, filepath: Any, overwrite: bool = True, max_shard_size: Any = None
+) -> None:
+    if max_shard_size or not overwrite:
+        return keras.Model.save_weights(model, filepath, overwrite, max_shard_size)
+    write_safely(filepath, functools.partial(keras.Model.save_weights, model))
+
+
+@functools.wraps(keras.Model.export)
+def export(model: Any, filepath: Any, *args: Any, **kwargs: Any) -> Any:
+    if model.built and len(args) < 3:
+        # Keras would guess one input, of the type that the model computes in.
+        kwargs.setdefault("input_signature", [model.network.inputs.signature()])
+        model._called = True
+    return keras.Model.export(model, filepath, *args, **kwargs)
+
+
+def set_weights(model: Any, weights: Sequence[np.ndarray]) -> None:
+    keras.Model.set_weights(model, weights)
+    if (preset := PRESETS[int(model.preset_index.numpy())]) != model.preset:
+        model.use_preset(preset)
+        keras.Model.set_weights(model, weights)  # The new preset has rescaled the label embedding.
 
 
 def write_safely(filepath: Any, write: Callable[[Any], None]) -> None:

@@ -46,8 +46,12 @@ def logits(model: Any, scores: Tensor, voting: Tensor) -> Tensor:
     return total(model, model.objective.votes(scores), voting) * model.vote_scale * sign
 
 
-def calibrate(model: Any, x: Any, y: Any) -> float:
-    """Temperature scaling: the one factor on the logits that gives the least log loss."""
+def calibrate(model: Any, x: Any, y: Any = None) -> float:
+    """Fits `vote_scale` so that the probabilities are right on these validation samples.
+
+    No sample changes its class. The scale is saved with the model, and further training resets
+    it. Returns the temperature, which is the old scale over the new.
+    """
     from scipy.optimize import minimize_scalar
     from scipy.special import log_softmax
 

@@ -1,11 +1,12 @@
 """What a model needs from its layers."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import keras
 
-from keras_ff.backend import Tensor
+from keras_ff.backend import Shape, Tensor
 from keras_ff.networks.inputs import Inputs
 
 
@@ -52,6 +53,10 @@ class Network(Protocol):
     #: The Keras layers that the model must own, by the attribute under which they are saved.
     owned: dict[str, Any]
 
+    @property
+    def converts(self) -> bool:
+        """Whether `convert` changes anything."""
+
     def build(self) -> None:
         """Builds the layers for `inputs.spec`."""
 
@@ -61,8 +66,8 @@ class Network(Protocol):
     def adapt(self, sample: list[tuple[Any, Any]]) -> None:
         """Sees some `(x, sample_weight)` batches before training."""
 
-    def converter(self) -> Callable[[Any], Any] | None:
-        """What must be done to each batch of inputs before the backend sees it."""
+    def convert(self, x: Any) -> Any:
+        """A batch of arrays in the form that the backend can take."""
 
     def prepare(self, x: Any) -> Any:
         """The first block's inputs."""
@@ -73,11 +78,17 @@ class Network(Protocol):
     def variables(self, index: int) -> list[keras.Variable]:
         """A block's trainable weights."""
 
-    def largest_output(self, x: Any) -> int:
-        """The most values that one sample of `x` has after any layer."""
+    def shapes(self) -> list[Shape]:
+        """The shape of each layer's output."""
 
     def rows(self, index: int) -> list[keras.layers.Layer]:
         """A block's rows in the summary."""
 
     def get_config(self) -> dict[str, Any]:
         """The arguments of the model that make this network."""
+
+
+def largest_output(network: Network, x: Any) -> int:
+    """The most values that one sample of `x` has after any layer."""
+    longest = max((n or 1 for part in keras.tree.flatten(x) for n in part.shape[1:]), default=1)
+    return max(math.prod(length or longest for length in shape[1:]) for shape in network.shapes())

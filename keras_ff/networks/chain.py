@@ -1,28 +1,24 @@
 """A list of FF layers with plain layers before and between them."""
 
-import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import keras
 import numpy as np
 from keras import layers as plain_layers
-from keras import ops
 
 from keras_ff import backend
-from keras_ff.backend import Tensor, masks
-from keras_ff.layers import FFBlock, FFLayer
+from keras_ff.backend import Shape
+from keras_ff.layers import FFLayer
 from keras_ff.layers.ff_block import holds
 from keras_ff.layers.standardizer import Standardizer
+from keras_ff.networks import adaptation
 from keras_ff.networks.base import Batch
 from keras_ff.networks.inputs import Inputs, spec_config
+from keras_ff.networks.layer_block import LayerBlock
 from keras_ff.utils import tensors
 from keras_ff.utils.arguments import serialize
-from keras_ff.utils.normalization import normalize
-
-#: From a pre-activation to the `(samples or 1, candidates, units)` embeddings to add to it.
-Labeller = Callable[[Tensor], Tensor]
 
 _NORMALIZERS = (
     plain_layers.BatchNormalization,
@@ -30,99 +26,6 @@ _NORMALIZERS = (
     plain_layers.LayerNormalization,
 )
 _READ_TEXT = (plain_layers.TextVectorization, plain_layers.StringLookup, plain_layers.Hashing)
-_MOST_ROWS = 4096
-
-
-class Activity(NamedTuple):
-    """What an FF layer made of a batch, with one row for each sample and candidate."""
-
-    preactivation: Tensor
-    values: Tensor
-
-
-class Features(NamedTuple):
-    """An FF layer's inputs, which any number of passes can share."""
-
-    values: Any
-
-
-class LayerBlock:
-    """One FF layer, behind the plain layers that feed it."""
-
-    def __init__(self, index: int, plain: list[Any], layer: FFLayer) -> None:
-        self.index, self.indices = index, range(index, index + 1)
-        self.plain, self.layer = plain, layer
-        self.standardizer: Standardizer | None = None
-        #: Whether to bring standardised inputs to nearly one length.
-        self.shortens = False
-        #: What the pre-activation is multiplied by.
-        self.gain = 1.0
-        #: Whether the first plain layer turns strings into numbers.
-        self.reads_text = False
-
-    def feed(self, inputs: Any, batch: Batch) -> Any:
-        """Runs the plain layers."""
-        # A black box may have no derivative at all, so it never sees a traced value.
-        hidden = masks.apply(lambda t: t if _is_text(t) else ops.stop_gradient(t), inputs)
-        for layer in self.plain:
-            if layer is self.plain[0] and self.reads_text and not _is_text(hidden):
-                continue  # `Chain.converter` has run it.
-            # Dropout stays on throughout; statistics freeze with the layer that they feed.
-            training = self.index in batch.learners if layer.weights else bool(batch.learners)
-            hidden = backend.xla.call(layer, hidden, training)
-        if keras.tree.is_nested(hidden) and not isinstance(self.layer, FFBlock):
-            parts = [ops.cast(part, "float32") for part in keras.tree.flatten(hidden)]
-            hidden = ops.concatenate([tensors.flatten(part) for part in parts], axis=1)
-        return hidden
-
-    def features(self, inputs: Any, batch: Batch) -> Features:
-        """Runs the plain layers and the standardiser, unless that has been done."""
-        if isinstance(inputs, Features):
-            return inputs
-        hidden, layer = self.feed(inputs, batch), self.layer
-        learning = self.index in batch.learners
-        if self.standardizer is not None:
-            mask = masks.get(hidden) if layer.sequences else None
-            hidden = masks.zero_padding(ops.stop_gradient(hidden), mask)
-            hidden = self.standardizer(hidden, training=learning, weight=batch.weight)
-            if self.shortens:
-                # The offset leaves a trace of the length, which with few features may be the class.
-                offset = 0.1 + 4 / math.prod(size or 1 for size in hidden.shape[1:])
-                hidden = masks.zero_padding(hidden, mask)
-                hidden = normalize(hidden, "rms", layer.is_sequence(hidden.shape), offset)
-        return Features(hidden)
-
-    def respond(
-        self, inputs: Any, batch: Batch, label: Labeller | None = None
-    ) -> Iterator[list[Activity]]:
-        """The activity of each layer at each step in time. This block has one of both."""
-        (hidden,), layer = self.features(inputs, batch), self.layer
-        learning, seen = self.index in batch.learners, []
-
-        def hook(preactivation: Tensor) -> Tensor:
-            if self.gain != 1:
-                preactivation = masks.attach(preactivation * self.gain, masks.get(preactivation))
-            seen.append(add_labels(preactivation, label(preactivation)) if label else preactivation)
-            return seen[-1]
-
-        values = layer.run(hidden, learning, self.standardizer is not None, hook)
-        if not seen:
-            # The layer has a `call` of its own, so the label can only follow it.
-            values = layer.activate(hook(values)) if label else hook(values)
-        yield [Activity(seen[-1], values)]
-
-    def __call__(self, inputs: Any, batch: Batch) -> Tensor:
-        return next(self.respond(inputs, batch))[0].values
-
-
-def add_labels(preactivation: Tensor, embedded: Tensor) -> Tensor:
-    """Adds each candidate's embedding at every position. The result has a row for each."""
-    mask = masks.get(preactivation)
-    mask = None if mask is None else ops.repeat(mask, embedded.shape[1], axis=0)
-    for _ in preactivation.shape[2:]:
-        embedded = ops.expand_dims(embedded, 2)
-    rows = tensors.fold(preactivation[:, None] + ops.cast(embedded, preactivation.dtype))
-    return masks.attach(rows, mask)
 
 
 class Chain:
@@ -149,14 +52,14 @@ class Chain:
 
         def spec(part: Any) -> keras.KerasTensor:
             dtype = "int32" if embeds and "int" in str(part.dtype) else keras.config.floatx()
-            shape = (None, *(part.shape[1:] or (() if _is_text(part) else (1,))))
-            return keras.KerasTensor(shape, "string" if _is_text(part) else dtype)
+            shape = (None, *(part.shape[1:] or (() if tensors.is_text(part) else (1,))))
+            return keras.KerasTensor(shape, "string" if tensors.is_text(part) else dtype)
 
         self.inputs.spec = keras.tree.map_structure(spec, x)
 
     def build(self) -> None:
         hidden = self.inputs.spec
-        self.links[0].reads_text = _is_text(hidden)
+        self.links[0].reads_text = tensors.is_text(hidden)
         for link in self.links:
             hidden = link.feed(hidden, Batch(None))
             layer = link.layer
@@ -181,7 +84,7 @@ class Chain:
             return
         if any(part.ndim != len(spec.shape) for part, spec in self.inputs.pairs(x)):
             raise error
-        if self._shifts and x.shape[x.ndim - len(self.origin.shape) :] != self.origin.shape:
+        if self.origin is not None and x.shape[x.ndim - self.origin.ndim :] != self.origin.shape:
             raise error
         # Only the layers know whether they take other lengths, so they try one sample.
         try:
@@ -192,64 +95,35 @@ class Chain:
         except Exception as cause:
             raise error from cause
 
-    def adapt(self, sample: list[tuple[Any, Any]]) -> None:
-        first = self.links[0]
-        standardizer = first.standardizer
-        if standardizer is None or not standardizer.trainable:
-            return
-        # A frozen layer keeps the raw inputs that it knows. Batch normalisation gives other values
-        # in training than it would give here.
-        fresh = not standardizer.count.numpy()
-        if (fresh and not first.layer.trainable) or any(
-            layer.trainable and holds(layer, plain_layers.BatchNormalization)
-            for layer in first.plain
-        ):
-            return
-        rows, weights = map(np.concatenate, zip(*map(self._feature_rows, sample), strict=True))
-        kept = np.flatnonzero((weights > 0) & np.isfinite(rows).all(axis=1))
-        if len(kept) > _MOST_ROWS:
-            kept = np.random.default_rng(0).choice(kept, _MOST_ROWS, replace=False)
-        if len(kept):
-            standardizer.adapt(rows[kept], weights[kept], self._shifts)
-
-    def _feature_rows(self, batch: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
-        """What the standardiser will see, with a row for each position, and the rows' weights."""
-        (x, weight), first, mask = batch, self.links[0], None
-        assert first.standardizer is not None
-        if not self._shifts:
-            with backend.Scope():
-                x = first.feed(self.prepare((self.converter() or _same)(x)), Batch(None))
-            x, mask = tensors.to_numpy(x), masks.get(x) if first.layer.sequences else None
-        elif keras.tree.is_nested(x):
-            (x,) = keras.tree.flatten(x)
-        rows = x.reshape(len(x), -1, math.prod(first.standardizer.mean.shape))
-        weights = np.broadcast_to(weight[:, None] / rows.shape[1], rows.shape[:2])
-        if mask is not None and first.standardizer.feature_axes == 1:
-            weights = weights * tensors.to_numpy(mask)
-        elif mask is not None:
-            rows = (x * tensors.to_numpy(mask)[..., None]).reshape(rows.shape)
-        return rows.reshape(-1, rows.shape[2]), weights.ravel()
-
-    @property
-    def _shifts(self) -> bool:
-        """Whether the inputs go straight to the standardiser, so that it may move their origin."""
-        first = self.links[0]
-        direct = not (first.plain or keras.tree.is_nested(self.inputs.spec))
-        return direct and first.standardizer is not None and "float" in self.inputs.spec.dtype
+    adapt = adaptation.adapt
 
     @property
     def origin(self) -> Any:
-        return self.owned["standardizer"].origin if self._shifts else None
+        """What is subtracted from the inputs, if they go straight to the standardiser."""
+        first, spec = self.links[0], self.inputs.spec
+        if first.plain or first.standardizer is None or keras.tree.is_nested(spec):
+            return None
+        return first.standardizer.origin if "float" in spec.dtype else None
 
-    def converter(self) -> Callable[[Any], Any] | None:
-        first = self.layers[0]
-        if backend.NAME != "tensorflow" and self.links[0].reads_text:
-            # Only TensorFlow has tensors of strings.
-            return lambda x: tensors.to_numpy(first(x))
-        return _in_two_parts if self._shifts and self.origin.numpy().any() else None
+    @property
+    def converts(self) -> bool:
+        if self.links[0].reads_text:
+            return backend.NAME != "tensorflow"  # Only TensorFlow has tensors of strings.
+        return self.origin is not None and bool(self.origin.numpy().any())
+
+    def convert(self, x: Any) -> Any:
+        if not self.converts:
+            return x
+        if self.links[0].reads_text:
+            return tensors.to_numpy(self.layers[0](x))
+        # Two float32 arrays add up to `x`, so that no digit is lost on the way to `origin`.
+        (x,) = keras.tree.flatten(x)
+        rounded = x.astype("float32")
+        with np.errstate(invalid="ignore"):
+            return {"rounded": rounded, "rest": (x - rounded.astype("float64")).astype("float32")}
 
     def prepare(self, x: Any) -> Any:
-        if not self._shifts:
+        if self.origin is None:
             return self.inputs.conform(x)
         if isinstance(x, dict) and "rounded" in x:
             return self.prepare(x["rounded"]) + self.inputs.conform(x["rest"])
@@ -261,10 +135,8 @@ class Chain:
     def variables(self, index: int) -> list[keras.Variable]:
         return self.links[index].layer.trainable_weights
 
-    def largest_output(self, x: Any) -> int:
-        longest = max((n or 1 for part in keras.tree.flatten(x) for n in part.shape[1:]), default=1)
-        shapes = [link.layer.output.shape[1:] for link in self.links]
-        return max(math.prod(length or longest for length in shape) for shape in shapes)
+    def shapes(self) -> list[Shape]:
+        return [link.layer.output.shape for link in self.links]
 
     def rows(self, index: int) -> list[keras.layers.Layer]:
         link = self.links[index]
@@ -273,23 +145,6 @@ class Chain:
     def get_config(self) -> dict[str, Any]:
         declared = None if self.declared is None else spec_config(self.declared)
         return {"layers": [serialize(layer) for layer in self.layers], "inputs": declared}
-
-
-def _same(x: Any) -> Any:
-    return x
-
-
-def _is_text(tensor: Any) -> bool:
-    dtype = getattr(tensor, "dtype", None)
-    return str(getattr(dtype, "name", dtype)) in ("string", "object")
-
-
-def _in_two_parts(x: Any) -> dict[str, np.ndarray]:
-    """Two float32 arrays that add up to `x`, so that no digit is lost on the way to `origin`."""
-    (x,) = keras.tree.flatten(x)
-    rounded = x.astype("float32")
-    with np.errstate(invalid="ignore"):
-        return {"rounded": rounded, "rest": (x - rounded.astype("float64")).astype("float32")}
 
 
 def _check_layers(layers: list[Any]) -> None:

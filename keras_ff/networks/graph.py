@@ -2,14 +2,13 @@
 
 import contextlib
 import itertools
-import math
 from collections.abc import Iterator
 from typing import Any
 
 import keras
 from keras import ops
 
-from keras_ff.backend import Tensor, masks
+from keras_ff.backend import Shape, Tensor, masks
 from keras_ff.networks import cuts, tracing
 from keras_ff.networks.base import Batch, Weights
 from keras_ff.networks.inputs import Inputs
@@ -56,6 +55,8 @@ class Graph:
     Attributes:
         logits: The spec of the model's output before its final activation.
     """
+
+    converts = False
 
     def __init__(self, model: keras.Model, blocks: Any) -> None:
         _check_model(model)
@@ -104,8 +105,8 @@ class Graph:
     def adapt(self, sample: list[tuple[Any, Any]]) -> None:
         """The model scales its inputs itself."""
 
-    def converter(self) -> None:
-        return None
+    def convert(self, x: Any) -> Any:
+        return x
 
     def prepare(self, x: Any) -> Any:
         return self.inputs.conform(x)
@@ -119,10 +120,8 @@ class Graph:
     def variables(self, index: int) -> list[keras.Variable]:
         return [weight for weight in self._weights(index) if weight.trainable]
 
-    def largest_output(self, x: Any) -> int:
-        longest = max((n or 1 for part in keras.tree.flatten(x) for n in part.shape[1:]), default=1)
-        shapes = [spec.shape[1:] for spec in self.trace.specs.values()]
-        return max(math.prod(length or longest for length in shape) for shape in shapes)
+    def shapes(self) -> list[Shape]:
+        return [spec.shape for spec in self.trace.specs.values()]
 
     def rows(self, index: int) -> list[keras.layers.Layer]:
         block = self.blocks[index]

@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_ff.backend import Tensor
 from keras_ff.networks.base import Batch
-from keras_ff.networks.chain import Activity, Labeller, LayerBlock, add_labels
+from keras_ff.networks.layer_block import Activity, Labeller, LayerBlock, add_labels
 from keras_ff.utils.normalization import normalize
 
 

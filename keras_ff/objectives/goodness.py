@@ -8,7 +8,7 @@ from keras import ops
 from keras_ff import losses
 from keras_ff.backend import Tensor, masks
 from keras_ff.networks.base import Batch
-from keras_ff.networks.chain import Activity
+from keras_ff.networks.layer_block import Activity
 from keras_ff.objectives.base import Objective
 from keras_ff.utils import labels, tensors
 from keras_ff.utils.class_metrics import class_arguments

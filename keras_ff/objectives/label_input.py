@@ -10,8 +10,8 @@ from keras import ops
 from keras_ff import backend, negatives
 from keras_ff.backend import Tensor, masks
 from keras_ff.layers import FFDense
-from keras_ff.networks.base import Batch
-from keras_ff.networks.chain import add_labels
+from keras_ff.networks.base import Batch, largest_output
+from keras_ff.networks.layer_block import add_labels
 from keras_ff.objectives import presets
 from keras_ff.objectives.base import Response, combine, run, stack
 from keras_ff.objectives.goodness import GoodnessObjective
@@ -81,7 +81,7 @@ class LabelInput(GoodnessObjective):
 
     def build(self) -> None:
         model, limit = self.model, _INITIAL_LABEL_SIZE / self.label_scale
-        shapes = [layer.output.shape for layer in model.ff_layers]
+        shapes = model.network.shapes()
         model.label_embedding = model.add_weight(
             name="label_embedding",
             shape=(self.num_classes, shapes[self.label_layer][-1]),
@@ -89,7 +89,7 @@ class LabelInput(GoodnessObjective):
             dtype="float32",
             autocast=False,
         )
-        fitting = _VALUES_AT_ONCE // model.network.largest_output(model.network.inputs.spec)
+        fitting = _VALUES_AT_ONCE // largest_output(model.network, model.network.inputs.spec)
         self.passes = max(min(self.num_classes, _LABELS_AT_ONCE, fitting), 1)
         self._set_gains(model.preset)
         if self.readout is not None:

@@ -48,10 +48,14 @@ class Arrays(keras.utils.PyDataset):
     def take(self, rows: Any) -> tuple[Any, Any, Any]:
         return tensors.take(self.data, rows)
 
-    def sample(self, most: int = SAMPLE_ROWS) -> list[tuple[Any, Any, Any]]:
+    @property
+    def first(self) -> tuple[Any, Any, Any]:
+        return self.take(self.rows[:1])
+
+    def sample(self) -> list[tuple[Any, Any, Any]]:
         """One batch of samples from all over the data. It is always the same."""
         size = sum(part[:1].size for part in keras.tree.flatten(self.data[0]))
-        count = min(most, max(SAMPLE_VALUES // max(size, 1), LEAST_ROWS), len(self.rows))
+        count = min(SAMPLE_ROWS, max(SAMPLE_VALUES // max(size, 1), LEAST_ROWS), len(self.rows))
         return [self.take(np.sort(np.random.default_rng(0).choice(self.rows, count, False)))]
 
     def shuffle(self, seed: int, epoch: int) -> None:

@@ -21,7 +21,7 @@ def inputs(model: Any, x: Any, batch_size: int, steps: int | None = None) -> Sou
     source: Source
     if found is None:
         source = Stream(x, network.inputs, batch_size, steps)
-        found = source.sample(1)[0][0]
+        found = source.first[0]
     else:
         samples = arrays.check_inputs(found, network.inputs.text)
         source = Arrays((found, None, None), np.arange(samples), batch_size)
@@ -85,14 +85,15 @@ def _counted(y: Any, weight: Any) -> Any:
 def form(model: Any, batch: Any) -> str:
     """The structure and the ranks of a batch. TensorFlow needs a function for each form."""
     ranks = keras.tree.map_structure(lambda part: getattr(part, "ndim", None), batch)
-    return f"{ranks}, converted: {model.network.converter() is not None}"
+    return f"{ranks}, converted: {model.network.converts}"
 
 
 def for_keras(model: Any, source: Source) -> tuple[Any, str]:
     """What Keras's loops can read, and the form of its batches."""
-    convert, (first,) = model.network.converter(), source.sample(1)
+    convert = model.network.convert if model.network.converts else None
+    first = source.first
     metrics.build(model, first[1])
     if isinstance(source, Stream):
-        return source.converted(convert, first), form(model, first)
+        return source.converted(convert), form(model, first)
     source.convert = convert
     return backend.as_stream(source), form(model, first)

@@ -1,19 +1,24 @@
-"""`fit` and `evaluate`: Keras's own loops, on data that has been checked."""
+"""A model's `fit`, `evaluate` and their kin: Keras's own loops, on data that has been checked."""
 
 import contextlib
+import functools
+import inspect
 import math
 from typing import Any
 
 import keras
 
 from keras_ff import backend
-from keras_ff.training import batches, data, prediction
+from keras_ff.training import batches, data, metrics, prediction
 from keras_ff.training.arrays import Arrays
 from keras_ff.training.progress import Progress
 
 
-def fit(model: Any, **given: Any) -> keras.callbacks.History:
-    """Takes every argument of `keras.Model.fit` by name."""
+@functools.wraps(keras.Model.fit)
+def fit(model: Any, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+    bound = inspect.signature(keras.Model.fit).bind(model, *args, **kwargs)
+    bound.apply_defaults()
+    given = bound.arguments
     model._assert_compile_called("fit")
     batch_size, steps = given["batch_size"] or 32, given["steps_per_epoch"]
     arrays = given["x"], given["y"], given["sample_weight"]
@@ -47,38 +52,72 @@ def fit(model: Any, **given: Any) -> keras.callbacks.History:
     given |= {"x": stream, "y": None, "sample_weight": None, "batch_size": None}
     given["callbacks"] = [each for each in keras.tree.flatten(callbacks) if each is not None]
     with interrupt, backend.keeping_state(model), shared_calls:
-        return keras.Model.fit(model, **given)
+        return keras.Model.fit(**given)
 
 
-def evaluate(model: Any, arrays: Any, batch_size: int | None, **options: Any) -> backend.Logs:
-    """Takes the other arguments of `keras.Model.evaluate` by name."""
+def evaluate(
+    model: Any,
+    x: Any = None,
+    y: Any = None,
+    batch_size: int | None = None,
+    verbose: Any = "auto",
+    sample_weight: Any = None,
+    steps: int | None = None,
+    callbacks: Any = None,
+    return_dict: bool = False,
+    **kwargs: Any,
+) -> Any:
+    """As `keras.Model.evaluate`, with each layer's loss only under `return_dict`.
+
+    So `loss, accuracy = model.evaluate(x, y)` works as with any classifier.
+    """
     model._assert_compile_called("evaluate")
-    interrupt, stream = backend.DeferredInterrupt(), arrays[0]
+    interrupt = backend.DeferredInterrupt()
     # Inside `fit`, the data has been checked and the callbacks are set up.
-    inside_fit = options.get("_use_cached_eval_dataset")
+    inside_fit = kwargs.get("_use_cached_eval_dataset")
     if not inside_fit:
-        source = data.labelled(model, arrays, batch_size or 32, options["steps"])
+        source = data.labelled(model, (x, y, sample_weight), batch_size or 32, steps)
         if isinstance(source, Arrays) and batch_size is None:
             source.batch_size = prediction.batch_size_for(model, source.data[0], most=32)
-        stream, model.plan.forms["test"] = data.for_keras(model, source)
-        if not isinstance(options["callbacks"], keras.callbacks.CallbackList):
-            options["callbacks"] = [interrupt, *keras.tree.flatten(options["callbacks"] or [])]
+        x, model.plan.forms["test"] = data.for_keras(model, source)
+        if not isinstance(callbacks, keras.callbacks.CallbackList):
+            callbacks = [interrupt, *keras.tree.flatten(callbacks or [])]
         model.plan.prepare_optimizer()
     skipped = float(model.skipped_samples.numpy())
     with contextlib.nullcontext() if inside_fit else interrupt, backend.keeping_state(model):
-        logs = keras.Model.evaluate(model, stream, return_dict=True, **options)
+        logs = keras.Model.evaluate(
+            model, x, verbose=verbose, steps=steps, callbacks=callbacks, return_dict=True, **kwargs
+        )
     batches.report(model, "Evaluation", since=skipped)
-    return logs
+    return logs if return_dict else metrics.listed(model, logs, without=model._trackers)
 
 
-def one_batch(model: Any, arrays: Any, kind: str, class_weight: Any = None) -> tuple[Any, ...]:
-    """The checked arrays of `train_on_batch` or `test_on_batch`."""
+def train_on_batch(
+    model: Any,
+    x: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+    return_dict: bool = False,
+) -> Any:
+    return _on_batch(model, "train", (x, y, sample_weight), return_dict, class_weight)
+
+
+def test_on_batch(
+    model: Any, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+) -> Any:
+    return _on_batch(model, "test", (x, y, sample_weight), return_dict)
+
+
+def _on_batch(model: Any, kind: str, arrays: Any, return_dict: bool, by_class: Any = None) -> Any:
     model._assert_compile_called(f"{kind}_on_batch")
-    source = data.labelled(model, arrays, 1, class_weight=class_weight)
+    source = data.labelled(model, arrays, 1, class_weight=by_class)
     assert isinstance(source, Arrays)
     if kind == "train" and not model.steps_done.numpy():
         data.adapt(model, source)
     model.plan.prepare_optimizer()
     model.plan.forms[kind] = data.form(model, source.data)
     x, y, weight = source.data
-    return (model.network.converter() or (lambda x: x))(x), y, weight
+    run = getattr(keras.Model, f"{kind}_on_batch")
+    with backend.DeferredInterrupt():
+        return run(model, model.network.convert(x), y, weight, return_dict=return_dict)

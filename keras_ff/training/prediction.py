@@ -1,7 +1,7 @@
 """Runs any of a model's methods over data, in batches."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_ff import backend
 from keras_ff.backend.watching import expected_tracing
+from keras_ff.networks.base import largest_output
 from keras_ff.training import data
 from keras_ff.training.arrays import Arrays
 from keras_ff.utils import tensors
@@ -20,7 +21,7 @@ _MOST_VALUES = 2**24
 def batch_size_for(model: Any, x: Any, most: int = 256) -> int:
     """Keras's 32 leaves a processor idle, but many labels or large images fill the memory."""
     passes = model.objective.passes
-    fitting = _MOST_VALUES // (passes * model.network.largest_output(x))
+    fitting = _MOST_VALUES // (passes * largest_output(model.network, x))
     return max(min(most, max(8, 2560 // passes), fitting), 1)
 
 
@@ -64,9 +65,7 @@ class Predictor:
         if isinstance(source, Arrays):
             most = source.batch_size = batch_size or batch_size_for(model, source.data[0])
             count = min(steps or len(source), len(source))
-        batches: Iterable[Any] = (x for x, _, _ in itertools.islice(source.batches(), count))
-        if convert := model.network.converter():
-            batches = map(convert, batches)
+        batches = (model.network.convert(b[0]) for b in itertools.islice(source.batches(), count))
         hooks = keras.callbacks.CallbackList(
             callbacks, add_progbar=verbose != 0, verbose=verbose, epochs=1, steps=count, model=model
         )

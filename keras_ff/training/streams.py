@@ -31,6 +31,7 @@ class Stream:
         if hasattr(stream, "element_spec") and _is_unbatched(stream, inputs):
             stream = stream.batch(batch_size)
         self.source, self._inputs, self._steps = stream, inputs, steps
+        (self.first,) = self.sample(1)
 
     def _raw(self) -> Iterator[Any]:
         if isinstance(self.source, keras.utils.PyDataset):
@@ -64,8 +65,8 @@ class Stream:
     def batches(self) -> Iterator[tuple[Any, Any, Any]]:
         return map(self._read, itertools.islice(self._raw(), self._steps))
 
-    def converted(self, convert: Callable[[Any], Any] | None, first: tuple[Any, Any, Any]) -> Any:
-        """The stream for Keras, with `convert` applied to each batch of inputs, like `first`."""
+    def converted(self, convert: Callable[[Any], Any] | None) -> Any:
+        """The stream for Keras, with `convert` applied to each batch of inputs."""
         if convert is None:
             return self.source
 
@@ -83,7 +84,7 @@ class Stream:
         def spec(part: np.ndarray) -> Any:
             return tf.TensorSpec((None, *part.shape[1:]), part.dtype)
 
-        signature = keras.tree.map_structure(spec, mapped(*first))
+        signature = keras.tree.map_structure(spec, mapped(*self.first))
         return tf.data.Dataset.from_generator(batches, output_signature=signature)
 
 

@@ -89,3 +89,8 @@ def to_numpy(value: Any) -> np.ndarray:
         return array.astype("float64", copy=False)
     # IDX and FITS files are big-endian, which TensorFlow would misread without a word.
     return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def is_text(tensor: Any) -> bool:
+    dtype = getattr(tensor, "dtype", None)
+    return str(getattr(dtype, "name", dtype)) in ("string", "object")
