@@ -70,8 +70,23 @@ def test_xla_changes_no_update(options):
 
 def test_dropout_drops_its_share_independently():
     layer, ones = keras.layers.Dropout(0.3, seed=0), keras.ops.ones((400, 500))
-    first, second = (to_numpy(backend.xla.call(layer, ones, True)) for _ in range(2))
+    first, second = (to_numpy(backend.noise.call(layer, ones, True)) for _ in range(2))
     assert np.unique(first) == pytest.approx([0, 1 / 0.7])
     assert (first == 0).mean() == pytest.approx(0.3, abs=0.005)
     for other in (second, np.roll(first, 1, axis=0), np.roll(first, 1, axis=1)):
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.01
+
+
+@pytest.mark.parametrize("kind", backend.noise.FORMULAS)
+@pytest.mark.parametrize("dtype", ["float32", "mixed_bfloat16"])
+def test_noise_is_distributed_as_that_of_keras(kind, dtype):
+    layer, x = kind(0.3, seed=0, dtype=dtype), keras.ops.full((400, 500), 2.0)
+    ours, theirs = backend.noise.call(layer, x, True), layer(x, training=True)
+    assert ours.dtype == theirs.dtype
+    shares = [0.01, 0.1, 0.25, 0.5, 0.9, 0.99]
+    reference = kind(0.3, seed=1)(x, training=True)
+    found, expected = (
+        np.quantile(to_numpy(keras.ops.cast(t, "float32")), shares) for t in (ours, reference)
+    )
+    assert found == pytest.approx(expected, abs=0.06)
+    assert np.all(to_numpy(backend.noise.call(kind(0.0), x, True)) == 2)

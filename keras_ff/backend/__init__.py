@@ -1,6 +1,6 @@
 """Every difference between TensorFlow, JAX and PyTorch, and every workaround, with its reason."""
 
-from keras_ff.backend import masks, optimizers, xla
+from keras_ff.backend import masks, noise, optimizers, xla
 from keras_ff.backend.common import NAME, Logs, Shape, Tensor
 from keras_ff.backend.distribution import (
     aliases,
@@ -37,6 +37,7 @@ __all__ = [
     "loss_object",
     "masks",
     "model_scope",
+    "noise",
     "optimizers",
     "own_seeds",
     "repeatable",

@@ -1,5 +1,6 @@
 """Differentiates a function, and keeps a compiler from reordering the work."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -60,6 +61,14 @@ def after(earlier: Sequence[Tensor], value: Tensor) -> Tensor:
         return value
     probe = sum(ops.sum(ops.cast(ops.ravel(densify(t))[:1], "float32")) for t in earlier)
     return value + ops.cast(ops.logical_and(probe > 1, probe < 0), value.dtype)
+
+
+def waiting_for(earlier: Sequence[Tensor]) -> contextlib.AbstractContextManager[Any]:
+    """Makes TensorFlow start what is inside only after `earlier`.
+
+    Otherwise it decays all weights first, and must copy them, since their old values are needed.
+    """
+    return tf.control_dependencies(earlier) if NAME == "tensorflow" else contextlib.nullcontext()
 
 
 def densify(gradient: Tensor) -> Tensor:

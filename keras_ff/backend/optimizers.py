@@ -13,6 +13,7 @@ import keras
 from keras import ops
 
 from keras_ff.backend.common import NAME, Tensor
+from keras_ff.backend.gradients import waiting_for
 from keras_ff.backend.state import assign
 
 Optimizer: TypeAlias = keras.optimizers.Optimizer
@@ -93,7 +94,7 @@ class Updates:
             assign(self._shared, self._before)
         else:
             self._before = [ops.copy(ops.convert_to_tensor(v.value)) for v in self._shared]
-        with _narrowed(self._optimizer, variables):
+        with _narrowed(self._optimizer, variables), waiting_for(grads):
             self._optimizer.apply(grads, variables)
         return [ops.convert_to_tensor(variable.value) for variable in variables]
 

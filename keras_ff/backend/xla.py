@@ -2,20 +2,20 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 import keras
 
-from keras_ff.backend import masks
-from keras_ff.backend.common import NAME, Tensor
+from keras_ff.backend import noise
+from keras_ff.backend.common import NAME
 
 if NAME == "tensorflow":
     import tensorflow as tf
 
-# These train faster under XLA on a TensorFlow CPU. Convolutions and random noise get slower, and a
+# These train faster under XLA on a TensorFlow CPU. Convolutions get slower, and a
 # layer that we do not know may not compile at all.
 _FASTER = {
-    *("BatchNormalization", "ClassGroups", "ClassProjection", "Dense", "Dropout", "FFDense"),
+    *("BatchNormalization", "ClassGroups", "ClassProjection", "Dense", "FFDense"),
+    *(kind.__name__ for kind in noise.FORMULAS),
     *("Flatten", "LayerNormalization", "Normalization", "Rescaling", "Reshape", "Standardizer"),
 }
 _WARPS = {"RandomRotation", "RandomShear", "RandomTranslation", "RandomZoom"}
@@ -48,31 +48,6 @@ def sharing_calls(model: keras.Model, steps: int) -> contextlib.AbstractContextM
     """
     asked = model.steps_per_execution
     return setting(model, "steps_per_execution", 10 if asked == 1 and steps >= 50 else asked)
-
-
-def call(layer: keras.layers.Layer, inputs: Any, training: bool) -> Any:
-    """Calls a plain layer.
-
-    TensorFlow's random numbers take longer under XLA on a CPU than the rest of a dense step, so
-    there `Dropout` takes its mask from a hash of its seed and each value's position.
-    """
-    plain_dropout = type(layer) is keras.layers.Dropout and layer.noise_shape is None
-    if not (NAME == "tensorflow" and plain_dropout and training and 0 < layer.rate < 1):
-        return layer(inputs, training=training)
-    mask, inputs = masks.get(inputs), tf.cast(inputs, layer.compute_dtype)
-    seed, count = tf.unstack(tf.cast(layer.seed_generator.next(), "uint32"))
-    positions = tf.cast(tf.range(tf.size(inputs)), "uint32")
-    bits = _hash(tf.bitwise.bitwise_xor(_hash(positions), _hash(_hash(seed) + count)))
-    kept = tf.reshape(tf.cast(bits, "float32") >= layer.rate * 2**32, tf.shape(inputs))
-    return masks.attach(tf.where(kept, inputs / (1 - layer.rate), tf.zeros_like(inputs)), mask)
-
-
-def _hash(bits: Tensor) -> Tensor:
-    """The last step of MurmurHash3, in which each bit changes half of all bits."""
-    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
-        mixed = tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, shift))
-        bits = mixed * tf.constant(factor, "uint32")
-    return bits
 
 
 @contextlib.contextmanager

@@ -244,8 +244,7 @@ class FFModel(keras.Model):
         return self.plan.function("train", super().make_train_function, force)
 
     def make_test_function(self, force: bool = False) -> Any:
-        with backend.xla.setting(self, "jit_compile", self.jit_predictions):
-            return self.plan.function("test", super().make_test_function, force)
+        return self.plan.function("test", super().make_test_function, force)
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         """Keras calls this to build the metrics. The steps update them without the bad samples."""

@@ -55,7 +55,7 @@ class LayerBlock:
                 continue  # `Chain.convert` has run it.
             # Dropout stays on throughout; statistics freeze with the layer that they feed.
             training = self.index in batch.learners if layer.weights else bool(batch.learners)
-            hidden = backend.xla.call(layer, hidden, training)
+            hidden = backend.noise.call(layer, hidden, training)
         if keras.tree.is_nested(hidden) and not isinstance(self.layer, FFBlock):
             parts = [ops.cast(part, "float32") for part in keras.tree.flatten(hidden)]
             hidden = ops.concatenate([tensors.flatten(part) for part in parts], axis=1)
