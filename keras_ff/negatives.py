@@ -25,12 +25,20 @@ class Negatives(Configurable):
         """
         raise NotImplementedError
 
+    def _masked(self, labels: Tensor, beliefs: Beliefs) -> Tensor:
+        # The logits are made finite, so that the mask always wins.
+        logits = ops.clip(ops.nan_to_num(self.logits(labels, beliefs)), -1e30, 1e30)
+        return ops.where(labels > 0, -float("inf"), logits)
+
+    def chances(self, labels: Tensor, beliefs: Beliefs) -> Tensor:
+        """The probability with which `draw` gives each label."""
+        return ops.softmax(self._masked(labels, beliefs))
+
     def draw(self, labels: Tensor, beliefs: Beliefs, seed: keras.random.SeedGenerator) -> Tensor:
         """One wrong label per sample, one-hot. It is never the true label."""
-        # The Gumbel-max trick, on logits made finite so that the mask always wins.
-        logits = ops.clip(ops.nan_to_num(self.logits(labels, beliefs)), -1e30, 1e30)
+        logits = self._masked(labels, beliefs)
         uniform = keras.random.uniform(ops.shape(labels), 1e-7, 1 - 1e-7, seed=seed)
-        noisy = ops.where(labels > 0, -float("inf"), logits - ops.log(-ops.log(uniform)))
+        noisy = logits - ops.log(-ops.log(uniform))  # The Gumbel-max trick.
         return ops.one_hot(ops.argmax(noisy, axis=-1), labels.shape[-1])
 
 
@@ -48,7 +56,8 @@ class HardNegatives(Negatives):
 
     Args:
         source: `"first_layer"` asks the goodness of the first layer that sees the label, which
-            costs no matrix product. `"readout"` asks the softmax read-out, as Hinton does.
+            costs no matrix product. Where every layer gets the label, each asks itself.
+            `"readout"` asks the softmax read-out, as Hinton does.
         random_share: The share of negatives that are drawn at random instead, so that later
             layers also learn to reject the labels that the first finds easy.
     """

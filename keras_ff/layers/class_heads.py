@@ -39,7 +39,7 @@ class ClassHead(keras.layers.Layer):
     def __init__(self, layer: FFLayer, num_classes: int, **kwargs: Any) -> None:
         super().__init__(dtype="float32", **kwargs)
         self.goodness, self.num_classes = layer.goodness, num_classes
-        self.supports_masking = True
+        self.supports_masking, self.stepwise = True, layer.is_sequence(layer.output.shape)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor) -> None:
         """The goodness has no steps left."""

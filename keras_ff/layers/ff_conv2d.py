@@ -3,10 +3,14 @@
 from typing import Any
 
 import keras
+from keras import ops
 
 from keras_ff.backend import Shape, Tensor
 from keras_ff.layers.ff_layer import FFLayer
 from keras_ff.utils.arguments import register
+
+# The rest keeps what the mean itself tells, such as a colour, or everything in a 1×1 image.
+_CENTERED_SHARE = 0.8
 
 
 @register
@@ -14,6 +18,11 @@ class FFConv2D(FFLayer):
     """A 2-D convolution that learns from its own goodness.
 
     It takes the arguments of `keras.layers.Conv2D` and of `FFLayer`, and applies ReLU by default.
+
+    Args:
+        center: Under `normalization="auto"`, first take most of each channel's mean over the
+            positions away. Activities are never negative, and a deep stack learns poorly from such
+            inputs.
 
     Shapes: `(batch, height, width, channels)` to `(batch, new height, new width, filters)`. Grey
     images may leave out the channel axis.
@@ -41,9 +50,11 @@ class FFConv2D(FFLayer):
         activity_regularizer: Any = None,
         kernel_constraint: Any = None,
         bias_constraint: Any = None,
+        center: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(activation, activity_regularizer=activity_regularizer, **kwargs)
+        self.center = center
         self.convolution = keras.layers.Conv2D(
             filters,
             kernel_size,
@@ -92,11 +103,24 @@ class FFConv2D(FFLayer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return self.convolution.compute_output_shape(_with_channels(input_shape))
 
+    def normalize(self, inputs: Tensor) -> Tensor:
+        if self.center and self.normalization == "auto":
+            inputs = ops.cast(inputs, "float32")
+            inputs = inputs - _CENTERED_SHARE * ops.mean(inputs, axis=(1, 2), keepdims=True)
+        return super().normalize(inputs)
+
     def transform(self, inputs: Tensor, training: bool) -> Tensor:
         return self.convolution(inputs if len(inputs.shape) == 4 else inputs[..., None])
 
     def get_config(self) -> dict[str, Any]:
-        return {**self.convolution.get_config(), **super().get_config()}
+        return {**self.convolution.get_config(), **super().get_config(), "center": self.center}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        # A layer that was saved without `center` learned on inputs that were not centred.
+        layer = super().from_config(config)
+        layer.center = config.get("center", False)
+        return layer
 
 
 def _with_channels(shape: Shape) -> Shape:

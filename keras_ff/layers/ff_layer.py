@@ -124,6 +124,9 @@ class FFLayer(keras.layers.Layer):
         """Whether these inputs must not be scaled, as token ids must not."""
         return False
 
+    def normalize(self, inputs: Tensor) -> Tensor:
+        return normalize(inputs, self.normalization, self.is_sequence(inputs.shape))
+
     def preactivate(self, inputs: Any, training: bool = False) -> Tensor:
         """Normalises and transforms the inputs. A model adds its label to the result."""
         request = _REQUEST.get() if _REQUEST.get().layer is self else _NO_REQUEST
@@ -133,7 +136,7 @@ class FFLayer(keras.layers.Layer):
         mask = masks.get(inputs) if self.sequences else None
         inputs = masks.zero_padding(ops.stop_gradient(inputs), mask)
         if not request.scaled:
-            inputs = normalize(inputs, self.normalization, self.is_sequence(inputs.shape))
+            inputs = self.normalize(inputs)
         outputs = self.transform(masks.attach(ops.cast(inputs, self.compute_dtype), mask), training)
         if masks.get(outputs) is None and mask is not None and self.keeps_steps(inputs.shape):
             masks.attach(outputs, mask)

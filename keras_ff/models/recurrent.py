@@ -1,7 +1,6 @@
 """Hinton's classifier with top-down input."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 from keras_ff.layers import FFDense
@@ -9,6 +8,7 @@ from keras_ff.models.base import FFModel
 from keras_ff.networks.chain import Chain
 from keras_ff.networks.recurrent import RecurrentBlock
 from keras_ff.objectives.label_input import LabelInput
+from keras_ff.objectives.label_settings import LabelSettings
 from keras_ff.utils.arguments import check_count, check_number, register
 
 
@@ -67,20 +67,23 @@ class RecurrentFFClassifier(FFModel):
             )
         block = RecurrentBlock(chain.links, steps, scored, check_number("damping", damping, high=1))
         chain.blocks, chain.owned["top_down"] = [block], block.top_down
-        objective = LabelInput(num_classes, negatives, label_scale, len(connected) - 1)
+        objective = LabelInput(
+            num_classes, LabelSettings(negatives, label_scale), len(connected) - 1
+        )
         objective.connections = dict(enumerate(block.top_down))
         super().__init__(
             chain, objective, collaboration, "joint", voters, seed, minimize_goodness, **kwargs
         )
         self.steps, self.scored_steps, self.damping = steps, scored, block.damping
 
-    label_scale = property(attrgetter("objective.label_scale"))
-    negatives = property(attrgetter("objective.negatives"))
+    label_scale = property(lambda self: self.objective.settings.label_scale(self.preset))
+    negatives = property(lambda self: self.objective.settings.negatives(self.preset))
 
     def get_config(self) -> dict[str, Any]:
         own = {
+            "num_classes": self.num_classes,
             "steps": self.steps,
             "scored_steps": list(self.scored_steps),
             "damping": self.damping,
         }
-        return {**super().get_config(), **self.objective.arguments(), **own}
+        return {**super().get_config(), **self.objective.settings.get_config(), **own}

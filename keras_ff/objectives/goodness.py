@@ -48,6 +48,24 @@ class GoodnessObjective(Objective):
         truth = ops.zeros_like(goodness) + ops.one_hot(int(self.model.minimize_goodness), 2)
         return self.local_loss(index)(truth, goodness, weight)
 
+    def all_pairs_loss(
+        self, index: int, goodness: Tensor, batch: Batch, shares: Tensor = None
+    ) -> Tensor:
+        """The mean loss of the true label against each wrong one, by `shares` or all alike."""
+        count = goodness.shape[1]
+        shares = (1 - batch.targets) / (count - 1) if shares is None else shares
+        # The true label's pair with itself keeps shapes fixed, and has no weight.
+        true = ops.sum(goodness * batch.targets, axis=1, keepdims=True) + ops.zeros_like(goodness)
+        pairs = ops.reshape(ops.stack([true, goodness], axis=-1), (-1, 2))
+        return self.pair_loss(index, pairs, ops.ravel(batch.weight[:, None] * shares * count))
+
+    def belief(self, index: int, goodness: Tensor) -> Tensor:
+        """The logits that a layer's goodness stands for."""
+        sign = -1 if self.model.minimize_goodness else 1
+        if self.model.preset.log_scale:
+            return ops.log(goodness + 1e-7) * (sign * self.model.preset.log_scale)
+        return goodness * (sign * self.local_loss(index).logit_scale)
+
     def peer_penalty(
         self, index: int, activity: Activity, candidates: int, batch: Batch
     ) -> dict[str, Tensor]:

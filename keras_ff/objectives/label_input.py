@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_ff import backend, negatives
+from keras_ff import backend
 from keras_ff.backend import Tensor, masks
 from keras_ff.layers import FFDense
 from keras_ff.networks.base import Batch, largest_output
@@ -15,12 +15,11 @@ from keras_ff.networks.layer_block import add_labels
 from keras_ff.objectives import presets
 from keras_ff.objectives.base import Response, combine, run, stack
 from keras_ff.objectives.goodness import GoodnessObjective
+from keras_ff.objectives.label_settings import NO_READOUT, LabelSettings
 from keras_ff.objectives.presets import Preset
 from keras_ff.utils import tensors
-from keras_ff.utils.arguments import check_count, check_number, serialize
+from keras_ff.utils.arguments import check_count
 from keras_ff.utils.normalization import normalize
-
-NO_READOUT = "This model has no read-out. Create an `FFClassifier` with `readout=True`."
 
 # Up to here, Keras's default batch of 32 pays for scoring one sample on every step.
 _FEW_CLASSES = 16
@@ -40,44 +39,21 @@ class LabelInput(GoodnessObjective):
     num_classes: int
 
     def __init__(
-        self,
-        num_classes: int,
-        sampler: Any,
-        label_scale: Any,
-        label_layer: int = 0,
-        readout: bool = False,
+        self, num_classes: int, settings: LabelSettings, label_layer: int = 0, readout: bool = False
     ) -> None:
         self.num_classes = check_count("num_classes", num_classes, minimum=2)
-        self.sampler = sampler if sampler == "auto" else negatives.get(sampler)
-        if label_scale != "auto":
-            label_scale = check_number("label_scale", label_scale, ends="()")
-        self.given_scale, self.label_layer = label_scale, label_layer
+        self.settings, self.label_layer = settings, label_layer
         #: Further layers that learn with an FF layer, by its position.
         self.connections: dict[int, Any] = {}
         self.readout: Any = None
         if readout:
             options = {"kernel_initializer": "zeros", "dtype": "float32", "name": "readout"}
-            self.readout, self.logged = (
-                keras.layers.Dense(self.num_classes, **options),
-                ("readout",),
-            )
-        elif getattr(self.sampler, "source", None) == "readout":
-            raise ValueError(NO_READOUT)
+            self.readout = keras.layers.Dense(self.num_classes, **options)
+            self.logged = ("readout",)
 
     @property
     def label_scale(self) -> float:
-        return self.model.preset.label_scale if self.given_scale == "auto" else self.given_scale
-
-    @property
-    def negatives(self) -> negatives.Negatives:
-        if self.sampler == "auto":
-            return negatives.HardNegatives(random_share=self.model.preset.random_share)
-        return self.sampler
-
-    def arguments(self) -> dict[str, Any]:
-        """The model's arguments that made this objective."""
-        settings = {"negatives": serialize(self.sampler), "label_scale": self.given_scale}
-        return {"num_classes": self.num_classes, **settings}
+        return self.settings.label_scale(self.model.preset)
 
     def build(self) -> None:
         model, limit = self.model, _INITIAL_LABEL_SIZE / self.label_scale
@@ -104,13 +80,12 @@ class LabelInput(GoodnessObjective):
         return [] if self.readout is None else self.readout.trainable_weights
 
     def preset_for(self, loss: Any) -> Preset:
-        own = [layer.loss for layer in self.model.ff_layers]
-        return presets.preset_for(own[0] if all(own) else loss)
+        return presets.preset_for(self.model.ff_layers, loss)
 
     def use_preset(self, preset: Preset) -> None:
         if self.model.built:
             self._set_gains(preset)
-        if self.given_scale == "auto" and self.model.built:
+        if self.settings.scale == "auto" and self.model.built:
             embedding = self.model.label_embedding
             embedding.assign(embedding.numpy() * (self.label_scale / preset.label_scale))
 
@@ -143,7 +118,7 @@ class LabelInput(GoodnessObjective):
             if self.readout is not None:
                 logits = self._read_out(held)
                 penalties["readout_loss"] = _crossentropy(logits, batch)
-            wrong = self.negatives.draw(
+            wrong = self.model.negatives.draw(
                 batch.targets,
                 lambda source: self._beliefs(source, held, logits),
                 self.model.seed_generator,
@@ -168,12 +143,7 @@ class LabelInput(GoodnessObjective):
         if batch.training:
             steps = getattr(self.model.blocks[0], "steps", 1)
             return self.pair_loss(index, scores, ops.concatenate([batch.weight] * steps))
-        # The true label meets each wrong one, which takes chance out of the loss. Its pair with
-        # itself keeps shapes fixed, and has no weight.
-        true = ops.sum(scores * batch.targets, axis=1, keepdims=True) + ops.zeros_like(scores)
-        weight = batch.weight[:, None] * (1 - batch.targets) / (1 - 1 / self.num_classes)
-        pairs = ops.reshape(ops.stack([true, scores], axis=-1), (-1, 2))
-        return self.pair_loss(index, pairs, ops.reshape(weight, (-1,)))
+        return self.all_pairs_loss(index, scores, batch)
 
     def respond(self, blocks: Sequence[Any], batch: Batch) -> Response:
         shared = self.model.network.links[0].features(batch.x, batch)
@@ -224,7 +194,7 @@ class LabelInput(GoodnessObjective):
             if readout is None:
                 raise ValueError(NO_READOUT)
             return ops.stop_gradient(readout)
-        model, layer = self.model, self.model.ff_layers[self.label_layer]
+        layer = self.model.ff_layers[self.label_layer]
 
         def score(labels: Tensor) -> Tensor:
             embedded = ops.stop_gradient(self._embed(labels))
@@ -232,10 +202,7 @@ class LabelInput(GoodnessObjective):
             return tensors.unfold(goodness, embedded.shape[1])[:, None]
 
         goodness = self._in_chunks(score, ops.shape(preactivation)[0], 1)[0][:, 0]
-        sign = -1 if model.minimize_goodness else 1
-        if model.preset.log_scale:
-            return ops.log(goodness + 1e-7) * (sign * model.preset.log_scale)
-        return goodness * (sign * self.local_loss(self.label_layer).logit_scale)
+        return self.belief(self.label_layer, goodness)
 
     def _neutral(self) -> Tensor:
         return ops.full((1, 1, self.num_classes), 1 / self.num_classes, "float32")

@@ -59,10 +59,17 @@ PRESETS = (
         favours_first=True,
     ),
     Preset(first_size=1.0),
+    # The same three losses, where the label is a gain in every layer.
+    Preset(0.003, 100, momentum_gain=1.0, label_scale=20.0, least_threshold=0.0),
+    Preset(0.003, 100, momentum_gain=1.0, label_scale=20.0, log_scale=4.0),
+    Preset(0.003, 100, momentum_gain=1.0, label_scale=20.0),
 )
 
 
-def preset_for(loss: Any) -> Preset:
+def preset_for(layers: list[Any], loss: Any, gains: bool = False) -> Preset:
+    """The preset of a model that takes labels. FF layers that all have a loss overrule `loss`."""
+    loss = layers[0].loss if all(layer.loss for layer in layers) else loss
+    threshold, entropy, other = PRESETS[4:7] if gains else PRESETS[1:4]
     if isinstance(loss, losses.Threshold) and loss.threshold is None:
-        return PRESETS[1]
-    return PRESETS[2] if isinstance(loss, losses.Entropy) else PRESETS[3]
+        return threshold
+    return entropy if isinstance(loss, losses.Entropy) else other

@@ -10,6 +10,8 @@ FORMAT = "0.3"
 def config(saved: dict[str, Any], class_name: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """A model's arguments, and the attributes to set on each of its FF layers."""
     saved = dict(saved)
+    if class_name == "FFClassifier":
+        saved.setdefault("label_as", "input")
     if saved.pop("format", None) is not None:
         return saved, {}
     if class_name == "SinglePassClassifier":
