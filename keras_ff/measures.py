@@ -41,29 +41,42 @@ def entropies(goodness: Any, labels: Any) -> dict[str, list[float]]:
     return found
 
 
-def subset_errors(goodness: Any, labels: Any, minimize_goodness: bool = False) -> dict[str, float]:
+def subset_errors(
+    goodness: Any, labels: Any, minimize_goodness: bool = False, model: Any = None
+) -> dict[str, float]:
     """The error in percent when only some layers vote, by names such as `"1+3"`.
 
     With up to four layers, every subset votes. With more, each layer votes alone, and so do the
-    first two, the first three, and so on.
+    first two, the first three, and so on, and the model's own voters.
+
+    Args:
+        goodness: The output of `predict_goodness`.
+        labels: The true labels.
+        minimize_goodness: Whether the lowest goodness wins. A `model` knows this itself.
+        model: The model that gave this goodness. The layers then count as in its vote, which may
+            weigh them or add logarithms. Without it, their goodness is simply added.
 
     Examples:
         >>> ff.measures.subset_errors([[[2, 1], [0, 3]]], labels=[0])
         {'1': 0.0, '2': 100.0, '1+2': 100.0}
     """
-    goodness = to_numpy(goodness).astype("float64") * (-1 if minimize_goodness else 1)
-    _, depth, classes = goodness.shape
-    labels = class_numbers(labels, classes)
-    sizes = range(1, depth + 1)
+    votes = to_numpy(goodness).astype("float64")
+    _, depth, classes = votes.shape
+    labels, layers = class_numbers(labels, classes), tuple(range(depth))
     if depth <= _MOST_LAYERS_FOR_ALL_SUBSETS:
-        subsets = [subset for n in sizes for subset in combinations(sizes, n)]
-        named = {"+".join(map(str, subset)): subset for subset in subsets}
+        subsets = [subset for n in layers for subset in combinations(layers, n + 1)]
     else:
-        named = {str(n): (n,) for n in sizes}
-        named |= {f"1–{n}": tuple(sizes[:n]) for n in sizes[1:]}
-    votes = {
-        name: goodness[:, np.subtract(subset, 1)].sum(axis=1) for name, subset in named.items()
-    }
-    return {
-        name: 100 * float((vote.argmax(axis=1) != labels).mean()) for name, vote in votes.items()
-    }
+        subsets = [(n,) for n in layers] + [layers[: n + 1] for n in layers[1:]]
+    if model is not None:
+        rates = model.collaboration.rates(model.objective.scales())[0]
+        votes = to_numpy(model.objective.votes(votes.astype("float32"))) * rates[:, None]
+        minimize_goodness, subsets = model.minimize_goodness, [*subsets, model.voters]
+    choose = np.argmin if minimize_goodness else np.argmax
+    chosen = {_name(subset, depth): choose(votes[:, subset].sum(axis=1), 1) for subset in subsets}
+    return {name: 100 * float((each != labels).mean()) for name, each in chosen.items()}
+
+
+def _name(subset: tuple[int, ...], depth: int) -> str:
+    if depth > _MOST_LAYERS_FOR_ALL_SUBSETS and 1 < len(subset) == subset[-1] - subset[0] + 1:
+        return f"{subset[0] + 1}–{subset[-1] + 1}"
+    return "+".join(str(index + 1) for index in subset)

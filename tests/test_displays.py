@@ -9,6 +9,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from helpers import blobs, classifier, dense
 from matplotlib.figure import Figure
 from watching import fit_losses, fixed_model, logged
 
@@ -78,7 +79,7 @@ def test_a_long_series_keeps_its_spike_in_few_points():
 def test_names_stay_text(ax):
     assert ff.plots.ewa([1, 3, np.nan, 8], name=TRICKY, ax=ax, each=TRICKY) is ax
     others = ax.figure.subplots(6)
-    ff.plots.subset_errors({TRICKY: {"1": 5.0}, "b": {"1": 3.0}}, others[0])
+    ff.plots.subset_errors({TRICKY: {"1": 5.0}, "b": {"2": 3.0}}, others[0])
     assert len(others[0].get_legend().get_texts()) == 2
     names = ["$\\o$", TRICKY]
     ff.plots.confusion_matrix([0, 1], [1, 1], names, others[1])
@@ -93,6 +94,29 @@ def test_layer_subsets_draws_each_subsets_error(ax):
     ff.plots.layer_subsets([[[2, 1], [0, 3]], [[2, 1], [3, 0]]], [0, 0], ax)
     assert texts(ax.get_xticklabels()) == ["1", "2", "1+2"]
     assert [bar.get_height() for bar in ax.patches] == [0, 50, 50]
+    assert "plain sum" in ax.get_title()
+
+
+@pytest.mark.parametrize(
+    ("loss", "options", "voters"),
+    [
+        ("threshold", {}, "1–5"),
+        ("entropy", {"voters": [0, 2]}, "1+3"),
+        ("auto", {"collaboration": ff.Collaboration("all", True), "voters": [1, 2, 3]}, "2–4"),
+        ("auto", {"minimize_goodness": True}, "1–5"),
+    ],
+)
+def test_the_voters_bar_is_the_error_of_predict(loss, options, voters, ax):
+    def layers():
+        return [*dense(8, 8), *dense(32, 8, 8, goodness="sum_of_squares")]
+
+    model, (x, _) = classifier(layers, compiling={"loss": loss}, **options), blobs(200)
+    # On the model's own answers, any other vote makes mistakes.
+    y, goodness = model.predict(x, verbose=0).argmax(axis=1), model.predict_goodness(x)
+    ff.plots.layer_subsets(goodness, y, ax, model=model)
+    bars = dict(zip(texts(ax.get_xticklabels()), ax.patches, strict=True))
+    assert bars[voters].get_height() == 0
+    assert (goodness[:, model.voters].sum(axis=1).argmax(axis=1) != y).any()
 
 
 @pytest.mark.parametrize(("minimize", "wins"), [(False, 0.75), (True, 0.25)])

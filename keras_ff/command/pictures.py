@@ -1,8 +1,8 @@
 """The command's pictures and TensorBoard logs. None of them shows the test data."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import keras
 from matplotlib.figure import Figure
@@ -23,31 +23,30 @@ def draw_results(
 ) -> None:
     """The pictures of the trained model."""
 
-    def save(name: str, size: tuple[float, float], draw: Callable[..., Any], *given: Any) -> None:
-        figure = Figure(size, layout="constrained")
-        draw(*given, ax=figure.subplots())
+    @contextlib.contextmanager
+    def picture(name: str, size: tuple[float, float], title: str = "") -> Iterator[Figure]:
+        yield (figure := Figure(size, layout="constrained"))
+        if title:
+            figure.suptitle(title)
         figure.savefig(out / f"{name}.png")
 
     # The live curves know only the epochs since the last restart.
     series = _series(model, history)
     panels = len(ff.plots.histories.curve_groups(series))
-    figure = Figure((4 * panels, 3.4), layout="constrained")
-    ff.plots.curves(series, figure.subplots(1, panels))
-    figure.savefig(out / "curves.png")
+    with picture("curves", (4 * panels, 3.4)) as figure:
+        ff.plots.curves(series, figure.subplots(1, panels))
+    with picture("first_layer", (8, 4.8)) as figure:
+        ff.plots.first_layer(model, ax=figure.subplots())
 
-    x, y = validation
+    (x, y), title = validation, "On the validation data"
     answers = model.predict(x, verbose=0)
-    save("confusion", (6.4, 6), _on_validation(ff.plots.confusion_matrix), y, answers, class_names)
-    save("mistakes", (9, 4.6), _on_validation(ff.plots.mistakes), x, y, answers, class_names)
-    save("first_layer", (8, 4.8), ff.plots.first_layer, model)
+    with picture("confusion", (6.4, 6), title) as figure:
+        ff.plots.confusion_matrix(y, answers, class_names, figure.subplots())
+    with picture("mistakes", (9, 4.6), title) as figure:
+        ff.plots.mistakes(x, y, answers, class_names, ax=figure.subplots())
     if hasattr(model, "predict_goodness"):
-        goodness = model.predict_goodness(x)
-        save("layer_subsets", (8, 4), _on_validation(ff.plots.layer_subsets), goodness, y)
-
-
-def _on_validation(draw: Callable[..., Any]) -> Callable[..., Any]:
-    """A drawing that says which data it shows."""
-    return lambda *given, ax: draw(*given, ax=ax).figure.suptitle("On the validation data")
+        with picture("layer_subsets", (8, 4), title) as figure:
+            ff.plots.layer_subsets(model.predict_goodness(x), y, figure.subplots(), model=model)
 
 
 def _series(model: keras.Model, history: History) -> dict[str, list[float]]:

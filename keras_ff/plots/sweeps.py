@@ -57,20 +57,27 @@ def goodness_histogram(
 
 
 def layer_subsets(
-    goodness: Any, labels: Any, ax: Any = None, minimize_goodness: bool = False
+    goodness: Any, labels: Any, ax: Any = None, minimize_goodness: bool = False, model: Any = None
 ) -> Any:
-    """Draws the error when only some layers vote, from the output of `predict_goodness`."""
-    return subset_errors({"": measures.subset_errors(goodness, labels, minimize_goodness)}, ax)
+    """Draws the error when only some layers vote, from the output of `predict_goodness`.
+
+    Pass the `model` too, so that the layers count as in its own vote. Without it, their goodness
+    is simply added, and the title says so.
+    """
+    ax = subset_errors({"": measures.subset_errors(goodness, labels, minimize_goodness, model)}, ax)
+    if model is None:
+        ax.title.set_text("The error of a plain sum of some layers")
+    return ax
 
 
 def subset_errors(errors: Mapping[str, Mapping[str, float]], ax: Any = None) -> Any:
     """Draws `keras_ff.measures.subset_errors` of several models, by name, side by side."""
     ax = style.get_axes(ax)
-    subsets = list(next(iter(errors.values())))
+    subsets = list(dict.fromkeys(subset for each in errors.values() for subset in each))
     width, colours = 0.8 / len(errors), style.colours(len(errors))
     for index, (name, by_subset) in enumerate(errors.items()):
         positions = np.arange(len(subsets)) + width * (index - (len(errors) - 1) / 2)
-        heights = [by_subset[subset] for subset in subsets]
+        heights = [by_subset.get(subset, np.nan) for subset in subsets]
         bars = ax.bar(positions, heights, width, color=colours[index], label=style.literal(name))
         ax.bar_label(bars, fmt="%.1f", fontsize="x-small")
     ax.set_xticks(range(len(subsets)), subsets, rotation=45 if len(subsets) > 8 else 0)
