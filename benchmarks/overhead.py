@@ -16,26 +16,28 @@ import keras_ff as ff
 
 
 def callback_jobs(data, epochs, folder):
-    model = ff.FFClassifier([ff.layers.FFDense(500) for _ in range(3)], data.num_classes)
-    model.compile(metrics=["accuracy"])
+    """The baseline is a plain `fit`, whose steps share calls on TensorFlow."""
+    probe = data.x_test, data.y_test
 
     def plots(**where):
         return [
             ff.callbacks.EWAPlot(**where),
             ff.callbacks.MomentumPlot(**where),
-            ff.callbacks.EntropyPlot(data.x_test, data.y_test, **where),
+            ff.callbacks.EntropyPlot(*probe, **where),
         ]
 
-    def fit(callbacks):
-        model.fit(data.x_train, data.y_train, 200, epochs, verbose=0, callbacks=callbacks)
+    def job(callbacks):
+        # A model for each job, so that no job makes another trace its step again.
+        model = ff.FFClassifier([ff.layers.FFDense(500) for _ in range(3)], data.num_classes)
+        model.compile(metrics=["accuracy"])
+        return lambda: model.fit(data.x_train, data.y_train, 200, epochs, 0, callbacks())
 
-    probe = data.x_test, data.y_test
     return {
-        "No callbacks": lambda: fit([]),
-        "An empty callback": lambda: fit([keras.callbacks.Callback()]),
-        "All three, defaults": lambda: fit(plots()),
-        "All three, drawing and writing to TensorBoard": lambda: fit(plots(log_dir=folder)),
-        "`watch`, with live pictures": lambda: fit(ff.callbacks.watch(*probe, folder=folder)),
+        "No callbacks": job(list),
+        "An empty callback": job(lambda: [keras.callbacks.Callback()]),
+        "All three, defaults": job(plots),
+        "All three, drawing and writing to TensorBoard": job(lambda: plots(log_dir=folder)),
+        "`watch`, with live pictures": job(lambda: ff.callbacks.watch(*probe, folder=folder)),
     }
 
 

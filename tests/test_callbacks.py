@@ -8,7 +8,14 @@ from helpers import accuracy, assert_same, blobs, classifier, dense, fit, to_num
 from watching import at_step, fit_losses, fixed_model, interrupt, logged, read
 
 import keras_ff as ff
-from keras_ff.callbacks import CurvesPlot, EntropyPlot, EWAPlot, MomentumPlot
+from keras_ff.callbacks import (
+    CurvesPlot,
+    EntropyPlot,
+    EWAPlot,
+    MomentumPlot,
+    batch_values,
+    ewa_plot,
+)
 
 X, Y = blobs(64)
 
@@ -304,3 +311,15 @@ def test_callbacks_leave_training_unchanged(schedule, eager, tmp_path):
     assert_same(outcome(*plots), unwatched := outcome())
     by_batch = np.reshape(plots[1].history["value"], (3, 3))
     assert by_batch @ [24, 24, 16] / 64 == pytest.approx(unwatched[-1], rel=1e-5)
+
+
+def test_ewa_plot_reads_nothing_from_the_device_between_batches(monkeypatch):
+    reads, seen = [], []
+    monkeypatch.setattr(batch_values, "to_numpy", lambda t: reads.append(t) or to_numpy(t))
+    monkeypatch.setattr(ewa_plot, "_SECONDS_BETWEEN_READINGS", 1e9)
+    fit_losses(fixed_model(), [1, 3, 8], EWAPlot(), at_step(2, lambda: seen.append(len(reads))))
+    assert (seen, len(reads)) == ([0], 6)
+    # With such a hook, Keras itself would wait for each batch's logs.
+    assert keras.callbacks.CallbackList([EWAPlot()])._async_train == (
+        keras.callbacks.CallbackList([])._async_train
+    )

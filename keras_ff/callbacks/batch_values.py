@@ -22,12 +22,12 @@ class BatchValues:
         self._pending: list[tuple[int, list[Any]]] = []
         self._previous: list[Any] | None = None
 
-    def record(self, step: int, logs: Logs, state: Any) -> None:
-        """Keeps the state that a call of the train function has left."""
+    def record(self, step: int, logs: Logs, metrics: Any) -> None:
+        """Keeps the state that a step has left."""
         if self._positions is None:
             self._find_metric()
         if self._positions:
-            values = copy_metric_state(self._variables, self._positions, state)
+            values = copy_metric_state(self._variables, self._positions, metrics)
         else:
             # With no metric behind it, a logged value is a batch's own already.
             values = [logs[self._name]]

@@ -76,14 +76,14 @@ class EWAPlot(LivePlot):
         self._batches = BatchValues(self.model, self.monitor)
         self._next_reading = time.monotonic() + _SECONDS_BETWEEN_READINGS
 
-    def _after_step(self, step: int, logs: Logs, state: Any) -> None:
-        super()._after_step(step, logs, state)
+    def _after_step(self, logs: Logs, metrics: Any) -> None:
+        super()._after_step(logs, metrics)
         if self._batches is None:
             return
         self._by_epoch = self.monitor not in logs
         self._steps_per_value = 1 if self._by_epoch else self._steps_per_call
         if not self._by_epoch:
-            self._batches.record(step, logs, state)
+            self._batches.record(self.step, logs, metrics)
         elif self.monitor.removeprefix("val_") not in logs:
             raise ValueError(
                 f"`monitor` must be one of {', '.join(map(repr, logs))}, or one of those after "

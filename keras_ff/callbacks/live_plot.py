@@ -1,8 +1,9 @@
 """When a plotting callback measures, and when and where it shows its figure."""
 
 import atexit
-import functools
 import io
+import math
+import re
 import sys
 import threading
 import time
@@ -12,8 +13,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 
 from keras_ff import backend
-from keras_ff.backend import Logs
-from keras_ff.backend.watching import after_next_step
+from keras_ff.backend import Logs, watching
 from keras_ff.callbacks import files, notebook, runs
 from keras_ff.utils.arguments import check_choice, check_number
 
@@ -74,6 +74,12 @@ class LivePlot(keras.callbacks.Callback):
     def _title(self) -> str:
         """The name of the figure in TensorBoard."""
         return type(self).__name__
+
+    @property
+    def shares_calls(self) -> bool:
+        """Whether `fit` may run several steps per call. A subclass's batch hooks may need each."""
+        hooks = (getattr(self, name) for name in dir(LivePlot) if re.match("on_.*batch_", name))
+        return all(hook.__module__.startswith(("keras.", "keras_ff.")) for hook in hooks)
 
     def objection(self) -> str | None:
         """Why this plot cannot follow `self.model`, or `None` if it can."""
@@ -140,15 +146,15 @@ class LivePlot(keras.callbacks.Callback):
         # Not in `on_train_begin`, where a backup may not have been restored yet.
         if not self._idle and self not in _RUNNING:
             self._start()
-        self._steps_per_call = self.model.steps_per_execution
+        self._steps_per_call = watching.steps_per_report(self.model)
         self._epoch_in_progress = max(self.epoch, epoch) + 1
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         if self in _RUNNING:
-            self._show_if_due()
-            steps = min(self._steps_per_call, (self.params.get("steps") or sys.maxsize) - batch)
+            self._steps_left = (self.params.get("steps") or sys.maxsize) - batch
             # `self.model` would move JAX's whole state back into the model.
-            after_next_step(self._model, functools.partial(self._after_step, self.step + steps))
+            watching.follow_next_call(self._model, watching.Listener(self._look, self._after_step))
+            self._show_if_due()
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         if self in _RUNNING:
@@ -176,9 +182,13 @@ class LivePlot(keras.callbacks.Callback):
         atexit.unregister(_finish_interrupted)
         atexit.register(_finish_interrupted)
 
-    def _after_step(self, step: int, logs: Logs, state: Any) -> None:
+    def _look(self) -> float:
+        """Measures between two steps, and says how many may run before the next look."""
+        return math.inf
+
+    def _after_step(self, logs: Logs, metrics: Any) -> None:
         if self in _RUNNING:
-            self.step = self._run.step = step
+            self.step = self._run.step = self.step + min(self._steps_per_call, self._steps_left)
 
     def _catch_up(self, epoch_ended: bool) -> None:
         self._run.catch_up(self.model)

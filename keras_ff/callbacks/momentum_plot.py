@@ -83,15 +83,20 @@ class MomentumPlot(LivePlot):
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         if not self._idle and (batch == 0 or self._sample is None):
             self._follow_optimizer(batch)
-        if self._sample is not None:
-            # The mean gradient needs every step that leads up to a measurement.
-            needed = self.step >= self._next_step - self._lead
-            now = self._read(self._sample) if needed or self._before else None
-            # That reading may have completed a measurement, and set the next one.
-            self._before = now if self.step >= self._next_step - self._lead else None
-            if self._before is None:
-                self._gradients.clear()
         super().on_train_batch_begin(batch, logs)
+
+    def _look(self) -> float:
+        if self._sample is None:
+            return 1
+        # The mean gradient needs every step that leads up to a measurement.
+        needed = self.step >= self._next_step - self._lead
+        now = self._read(self._sample) if needed or self._before else None
+        # That reading may have completed a measurement, and set the next one.
+        idle_steps = self._next_step - self._lead - self.step
+        self._before = None if idle_steps > 0 else now
+        if self._before is None:
+            self._gradients.clear()
+        return max(idle_steps, 1)
 
     def measure(self, logs: Logs) -> None:
         if self._sample is not None and self._before is not None:
