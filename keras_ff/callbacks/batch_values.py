@@ -37,7 +37,8 @@ class BatchValues:
         """The steps recorded since the last call, with their values."""
         pending, self._pending, found = self._pending, [], []
         for step, values in pending:
-            state = [to_numpy(value).astype("float64") for value in values]
+            # `to_numpy` is slow to find that a number is on the host already.
+            state = [np.float64(v if isinstance(v, np.generic) else to_numpy(v)) for v in values]
             if not self._positions:
                 found.append((step, float(state[0].mean())))
                 continue
@@ -57,7 +58,7 @@ class BatchValues:
         everything = [id(variable) for variable in self._model.metrics_variables]
         self._positions = [everything.index(id(variable)) for variable in self._variables]
 
-    def _result(self, state: list[np.ndarray]) -> float:
+    def _result(self, state: list[Any]) -> float:
         if type(self._metric).result is keras.metrics.Mean.result:
             return float(state[0] / state[1])
         with keras.StatelessScope(list(zip(self._variables, state, strict=True))):

@@ -58,7 +58,10 @@ def grid(figure: Any, rows: Sequence[int]) -> list[Any]:
         wide, high = width / count, height / len(rows)
         for column in range(count):
             box = column * wide + 0.85, height - (row + 1) * high + 0.55, wide - 1, high - 0.95
-            axes.append(figure.add_axes(np.divide(box, [width, height] * 2)))
+            axes.append(ax := figure.add_axes(np.divide(box, [width, height] * 2)))
+            # Making ticks, and measuring them to place a label, is half of a drawing's time.
+            ax.locator_params(nbins=5)
+            ax.xaxis.set_label_coords(0.5, -0.3 / box[3])
     return axes
 
 
