@@ -96,7 +96,7 @@ def split_goodness(goodness: Any, labels: Any) -> dict[str, np.ndarray]:
     labels = class_numbers(labels, classes)
     if goodness.ndim != 3 or len(labels) != len(goodness):
         raise ValueError(
-            "`goodness` must have the shape (samples, layers, classes), with one label a "
+            "`goodness` must have the shape (samples, layers, classes), with one label per "
             f"sample. Received: shape {goodness.shape} and {len(labels)} labels"
         )
     true_first = np.argsort(np.arange(classes) != labels[:, None], axis=1, kind="stable")

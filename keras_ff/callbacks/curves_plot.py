@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from keras_ff import backend, plots
 from keras_ff.backend import Logs
 from keras_ff.callbacks import names
-from keras_ff.callbacks.live_plot import LivePlot
+from keras_ff.callbacks.live_plot import LivePlot, append_row
 from keras_ff.optimizers import DecayingAdam
 from keras_ff.plots import style
 from keras_ff.utils.tensors import to_numpy
@@ -40,20 +40,9 @@ class CurvesPlot(LivePlot):
         self.history: dict[str, list[float]] = {"epoch": [], "step": []}
 
     def measure(self, logs: Logs) -> None:
-        layers, found = names.layer_losses(self.model), {}
-        for key, value in logs.items():
-            name, held_out = key.removeprefix("val_"), key.startswith("val_")
-            if to_numpy(value).dtype.kind not in "fiub" or key == "learning_rate":
-                continue
-            value = to_numpy(value).mean()  # Some metrics have one value per class.
-            if name in layers:
-                found[f"loss_by_layer{'_validation' * held_out}/{layers[name]}"] = float(value)
-            else:
-                found[f"{name}/{'validation' if held_out else 'training'}"] = float(value)
-        found |= _learning_rates(self.model.optimizer)
-        row, earlier = {"epoch": self.epoch, "step": self.step, **found}, len(self.history["step"])
-        for name in {**self.history, **row}:
-            self.history.setdefault(name, [math.nan] * earlier).append(row.get(name, math.nan))
+        found = names.tagged(self.model, logs) | _learning_rates(self.model.optimizer)
+        row = {"epoch": self.epoch, "step": self.step, **found}
+        append_row(self.history, row, len(self.history["step"]))
         if self.events is not None:
             self.events.scalars(self.step, found)
 

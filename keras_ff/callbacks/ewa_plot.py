@@ -26,8 +26,8 @@ class EWAPlot(LivePlot):
     """Plots each batch's own value of a logged quantity, and its exponentially weighted averages.
 
     It suits any Keras model. Keras logs running means, so losses of 1, 3 and 8 arrive as 1, 2
-    and 4. This callback plots 1, 3 and 8. Under `steps_per_execution=k` a point is the mean of k
-    batches, the legend says so, and β still counts by batch.
+    and 4. This callback plots 1, 3 and 8. Under `steps_per_execution=k` a point may be the mean of
+    k batches. The legend then says so, and β still counts by batch.
 
     Args:
         monitor: A name from the logs. A validation value such as `"val_accuracy"` has one point

@@ -251,6 +251,12 @@ class LivePlot(keras.callbacks.Callback):
                 files.warn_unwritten(self.path, error)
 
 
+def append_row(columns: dict[str, list[float]], row: dict[str, float], earlier: int) -> None:
+    """Adds a row to columns of `earlier` values, with NaN wherever a column has no value."""
+    for name in columns | row:
+        columns.setdefault(name, [math.nan] * earlier).append(row.get(name, math.nan))
+
+
 def _finish_interrupted(*_: Any) -> None:
     for plot, thread in list(_RUNNING.items()):
         if thread is threading.current_thread() or not thread.is_alive():

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from keras_ff import ewa, plots
+from keras_ff import plots
 from keras_ff.backend import Logs
 from keras_ff.callbacks import runs, velocities
-from keras_ff.callbacks.live_plot import LivePlot
+from keras_ff.callbacks.live_plot import LivePlot, append_row
 from keras_ff.plots import style
-from keras_ff.plots.velocity import BUILD_UP_WINDOWS, STEADINESS_GROUPS
+from keras_ff.plots.velocity import BUILD_UP_WINDOWS, STEADINESS_GROUPS, window_of
 from keras_ff.utils.arguments import check_count
 from keras_ff.utils.tensors import to_numpy
 
@@ -117,7 +117,7 @@ class MomentumPlot(LivePlot):
             return
         self._sample, law = velocities.Sample(self.model), velocities.law_of(optimizer)
         assert law is not None
-        self._window = min(ewa.window(0.9 if math.isnan(law.beta) else law.beta), _LONGEST_WINDOW)
+        self._window = min(window_of(law.beta), _LONGEST_WINDOW)
         # A plain mean of `2·window − 1` gradients is as old, and as noisy, as the velocity.
         batches = optimizer.gradient_accumulation_steps or 1
         self._lead = round(2 * self._window - 1) * batches
@@ -166,10 +166,8 @@ class MomentumPlot(LivePlot):
             self.history[name].append(value)
         for name, values in found.items():
             row = dict(zip(sample.layers, values.tolist(), strict=True))
-            columns = self.history.setdefault(name, {})
             # A layer has no values while it is frozen.
-            for layer in {**columns, **row}:
-                columns.setdefault(layer, [math.nan] * earlier).append(row.get(layer, math.nan))
+            append_row(self.history.setdefault(name, {}), row, earlier)
             if self.events is not None:
                 scalars = {f"momentum_{name}/{layer}": value for layer, value in row.items()}
                 self.events.scalars(self.step, scalars)

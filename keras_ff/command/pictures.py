@@ -8,7 +8,7 @@ import keras
 from matplotlib.figure import Figure
 
 import keras_ff as ff
-from keras_ff.callbacks.names import layer_losses
+from keras_ff.callbacks.names import tagged
 from keras_ff.command.run_folder import History
 from keras_ff.datasets.dataset import Split
 
@@ -31,7 +31,8 @@ def draw_results(
         figure.savefig(out / f"{name}.png")
 
     # The live curves know only the epochs since the last restart.
-    series = _series(model, history)
+    rows = [{"epoch": epoch, **tagged(model, logs)} for epoch, logs in enumerate(history, 1)]
+    series = {tag: [row[tag] for row in rows] for tag in rows[0]}
     panels = len(ff.plots.histories.curve_groups(series))
     with picture("curves", (4 * panels, 3.4)) as figure:
         ff.plots.curves(series, figure.subplots(1, panels))
@@ -47,12 +48,3 @@ def draw_results(
     if hasattr(model, "predict_goodness"):
         with picture("layer_subsets", (8, 4), title) as figure:
             ff.plots.layer_subsets(model.predict_goodness(x), y, figure.subplots(), model=model)
-
-
-def _series(model: keras.Model, history: History) -> dict[str, list[float]]:
-    """The logs of all epochs, in the form of `CurvesPlot.history`."""
-    keys = {f"loss_by_layer/{layer}": key for key, layer in layer_losses(model).items()}
-    for name in ("loss", "accuracy"):
-        keys |= {f"{name}/training": name, f"{name}/validation": f"val_{name}"}
-    series = {name: [logs[key] for logs in history] for name, key in keys.items()}
-    return {"epoch": list(range(1, len(history) + 1)), **series}

@@ -31,7 +31,8 @@ def read_header(file: File) -> Header:
         # A PNG would be decoded whole to look for its orientation.
         turned = image.format != "PNG" or "exif" in image.info
         # A TIFF reports its upright size by itself.
-        turned = turned and image.format != "TIFF" and _orientation(image) in _SIDEWAYS
+        turned = turned and image.format != "TIFF"
+        turned = turned and image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
         width, height = image.size[::-1] if turned else image.size
         return Header(height, width, {"L": 1, "RGB": 3, "F": 4}[_mode(image)])
 
@@ -71,10 +72,6 @@ def _decode(file: File, height: int, width: int) -> np.ndarray:
         # Unlike the bicubic filter, this one invents no values beyond those of the image.
         image = image.resize((width, height), Image.Resampling.BILINEAR)
     return np.asarray(image).reshape(height, width, -1)
-
-
-def _orientation(image: Image.Image) -> int | None:
-    return image.getexif().get(ExifTags.Base.Orientation)
 
 
 def _mode(image: Image.Image) -> str:

@@ -10,8 +10,8 @@ import numpy as np
 # and is kept for layers. The second is Paul Tol's.
 _LAYER_PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
 _PALETTE = ("#332288", "#CC6677", "#999933", "#44AA99", "#882255", "#88CCEE")
-#: More lines than this on one axes are a tangle.
-MOST_LAYERS = 6
+# More lines than this on one axes are a tangle.
+_MOST_LAYERS = 6
 
 
 def layer_name(index: int) -> str:
@@ -122,4 +122,4 @@ def thinned(count: int, most: int = 500) -> np.ndarray:
 def few_layers(names: Sequence[str]) -> list[str]:
     """As many layers as one axes can show, spread from the first to the last."""
     names = sorted(names, key=_layer_index)
-    return [names[index] for index in thinned(len(names), MOST_LAYERS)]
+    return [names[index] for index in thinned(len(names), _MOST_LAYERS)]

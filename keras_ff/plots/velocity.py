@@ -29,9 +29,14 @@ def momentum(history: Mapping[str, Any], axes: Any = None) -> Any:
     return axes
 
 
+def window_of(beta: float) -> float:
+    """`1 / (1−β)`. Dry and turbulent drag have no β, and are followed as if it were 0.9."""
+    return ewa.window(0.9 if np.isnan(beta) else beta)
+
+
 def _build_up(ax: Any, history: Mapping[str, Any], layers: list[str]) -> None:
     beta, updates = history["beta"][-1], np.array(history["updates"])
-    window = ewa.window(0.9 if np.isnan(beta) else beta)
+    window = window_of(beta)
     end, title = round(BUILD_UP_WINDOWS * window), "Velocity builds up"
     for layer in layers:
         speed, terminal = (np.array(history[k][layer]) for k in ("velocity", "terminal_velocity"))

@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import keras
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from sklearn.base import ClassifierMixin
 
 from keras_ff.layers import FFDense
 from keras_ff.models import defaults
@@ -16,10 +15,10 @@ from keras_ff.optimizers import DecayingAdam
 from keras_ff.utils import migration
 from keras_ff.wrappers import labels, rows
 from keras_ff.wrappers.seeding import seeded
-from keras_ff.wrappers.tables import TableEncoder, checked_table
+from keras_ff.wrappers.tables import TableEncoder, TableEstimator
 
 
-class ForwardForwardClassifier(ClassifierMixin, BaseEstimator):
+class ForwardForwardClassifier(ClassifierMixin, TableEstimator):
     """A dense FF network for tables, which takes a data frame as it is and labels of any kind.
 
     Columns may hold gaps, text, categories, booleans and dates, and need no scaling.
@@ -78,12 +77,9 @@ class ForwardForwardClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Trains a new network on a data frame, or on `(samples, features)` numbers."""
-        table = checked_table(self, X, reset=True)
+        table = self._checked(X, reset=True)
         self.classes_, y = labels.numbered(y)
-        check_consistent_length(table, y)
-        weight = rows.checked_weights(sample_weight, len(y))
-        self.encoder_ = TableEncoder().fit(table, sample_weight=weight)
-        x = self.encoder_.transform(table)
+        x, weight = self._fit_encoder(table, y, sample_weight)
         weight = labels.weighted(self.class_weight, self.classes_, y, weight)
         distinct, weight = rows.merge_equal(weight, y.astype(x.dtype), x)
         x, y, weight = x[distinct], y[distinct], weight / weight.mean()
@@ -104,8 +100,7 @@ class ForwardForwardClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """One probability for each of `classes_`. They are not calibrated."""
-        check_is_fitted(self, "model_")
-        x = self.encoder_.transform(checked_table(self, X, reset=False))
+        x = self._encoded(X)
         return self.model_.predict(x, verbose=0)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -119,8 +114,3 @@ class ForwardForwardClassifier(ClassifierMixin, BaseEstimator):
             state["encoder_"] = TableEncoder().fit(centre[None])
             migration.move_centre_into(state["model_"].standardizer, centre)
         super().__setstate__(state)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags

@@ -31,8 +31,8 @@ def numbered(y: Any) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(
             f"Unknown label type: continuous. `y` holds {len(classes):,} different numbers from "
             f"{classes[0]:g} to {classes[-1]:g}. To predict a quantity, use "
-            "`ForwardForwardRegressor`, or bin "
-            "it with `pandas.qcut`. If these are classes, pass `y.astype(str)`."
+            "`ForwardForwardRegressor`, or bin it with `pandas.qcut`. If these are classes, pass "
+            "`y.astype(str)`."
         )
     check_classification_targets(y)
     if len(classes) < 2:

@@ -5,9 +5,8 @@ from typing import Any, Self
 
 import keras
 import numpy as np
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from keras_ff.layers.standardizer import Standardizer
 from keras_ff.models import defaults
@@ -16,10 +15,10 @@ from keras_ff.recipes.parts import adamw
 from keras_ff.wrappers import rows
 from keras_ff.wrappers.ramps import Ramps
 from keras_ff.wrappers.seeding import seeded
-from keras_ff.wrappers.tables import TableEncoder, checked_table
+from keras_ff.wrappers.tables import TableEstimator
 
 
-class ForwardForwardRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class ForwardForwardRegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
     """A dense network for tables, in which each hidden layer learns from a head of its own.
 
     It takes a data frame as `ForwardForwardClassifier` does, and one target or several in any unit.
@@ -71,14 +70,12 @@ class ForwardForwardRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Trains a new network on a data frame, or on `(samples, features)` numbers."""
-        table = checked_table(self, X, reset=True)
+        table = self._checked(X, reset=True)
         if y is None:
             raise ValueError("The regressor requires y to be passed, but the target y is None.")
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-        check_consistent_length(table, y)
-        weight = rows.checked_weights(sample_weight, len(y))
-        self.encoder_ = TableEncoder().fit(table, sample_weight=weight)
-        x, self._target_shape = self.encoder_.transform(table), y.shape[1:]
+        x, weight = self._fit_encoder(table, y, sample_weight)
+        self._target_shape = y.shape[1:]
         distinct, weight = rows.merge_equal(weight, y, x)
         x, y, weight = x[distinct], y[distinct].reshape(len(weight), -1), weight / weight.mean()
         self._ramps = Ramps(x)
@@ -118,13 +115,7 @@ class ForwardForwardRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The target of each row."""
-        check_is_fitted(self, "model_")
-        x = self.encoder_.transform(checked_table(self, X, reset=False))
+        x = self._encoded(X)
         x = self._shifted(self._ramps(x))
         y = self.model_.predict(x, verbose=0) * self._spread + self._mean
         return y.reshape(len(x), *self._target_shape)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from keras_ff.utils import tensors
 from keras_ff.wrappers.rows import checked_weights, merge_equal
@@ -17,21 +17,40 @@ from keras_ff.wrappers.rows import checked_weights, merge_equal
 _FEW_CATEGORIES, _MOST_CATEGORIES = 20, 500
 
 
-def checked_table(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
-    """A data frame as it is, or anything else as an array of floats, which may have gaps.
+class TableEstimator(BaseEstimator):
+    """How the estimators read their tables."""
 
-    Under `reset` the estimator notes the number and the names of the columns. Otherwise they must
-    be the ones that it noted.
-    """
-    if _is_frame(X) and X.size:
-        return validate_data(estimator, X, reset=reset, skip_check_array=True)
-    # Rows with text in them, for an estimator that has learned from a data frame.
-    if not reset and any(kind != "number" for kind in estimator.encoder_.kinds_):
-        rows = validate_data(estimator, X, reset=False, dtype=object, ensure_all_finite=False)
-        return importlib.import_module("pandas").DataFrame(rows)
-    floats = (np.float64, np.float32)
-    options = {"accept_sparse": "csr", "dtype": floats, "ensure_all_finite": "allow-nan"}
-    return tensors.to_numpy(validate_data(estimator, X, reset=reset, **options))
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """A data frame as it is, or anything else as an array of floats, which may have gaps.
+
+        Under `reset` it notes the number and the names of the columns. Otherwise they must be the
+        ones that it noted.
+        """
+        if _is_frame(X) and X.size:
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        # Rows with text in them, for an estimator that has learned from a data frame.
+        if not reset and any(kind != "number" for kind in self.encoder_.kinds_):
+            rows = validate_data(self, X, reset=False, dtype=object, ensure_all_finite=False)
+            return importlib.import_module("pandas").DataFrame(rows)
+        floats = (np.float64, np.float32)
+        options = {"accept_sparse": "csr", "dtype": floats, "ensure_all_finite": "allow-nan"}
+        return tensors.to_numpy(validate_data(self, X, reset=reset, **options))
+
+    def _fit_encoder(self, table: Any, y: np.ndarray, sample_weight: Any) -> tuple[Any, Any]:
+        """The table as numbers, and each row's weight."""
+        check_consistent_length(table, y)
+        weight = checked_weights(sample_weight, len(y))
+        self.encoder_: TableEncoder = TableEncoder().fit(table, sample_weight=weight)
+        return self.encoder_.transform(table), weight
+
+    def _encoded(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "model_")
+        return self.encoder_.transform(self._checked(X, reset=False))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
