@@ -110,7 +110,7 @@ def test_the_voters_bar_is_the_error_of_predict(loss, options, voters, ax):
     def layers():
         return [*dense(8, 8), *dense(32, 8, 8, goodness="sum_of_squares")]
 
-    model, (x, _) = classifier(layers, compiling={"loss": loss}, **options), blobs(200)
+    model, (x, _) = classifier(layers, 12, compiling={"loss": loss}, **options), blobs(200)
     # On the model's own answers, any other vote makes mistakes.
     y, goodness = model.predict(x, verbose=0).argmax(axis=1), model.predict_goodness(x)
     ff.plots.layer_subsets(goodness, y, ax, model=model)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import NextLabel, assert_same, blobs, classifier, dense, fit
+from watching import at_step, interrupt
 
 import keras_ff as ff
 from keras_ff.callbacks import EWAPlot, MomentumPlot
@@ -48,3 +49,14 @@ def test_a_subclass_with_a_batch_hook_of_its_own_shares_no_calls():
 
     assert all(plot.shares_calls for plot in ff.callbacks.watch(X, Y))
     assert not Counting().shares_calls
+
+
+def test_steps_stay_right_across_layers_and_an_interrupt():
+    compiling = {"steps_per_execution": 4}
+    model = classifier(lambda: dense(8, 8), compiling=compiling, schedule=ff.Layerwise(1))
+    plots = [EWAPlot(), MomentumPlot()]
+    with pytest.raises(KeyboardInterrupt):
+        fit(model, X, Y, batch_size=21, callbacks=[*plots, at_step(4, interrupt)])
+    fit(model, X, Y, batch_size=21, epochs=2, callbacks=plots)
+    assert plots[0].history["step"] == list(range(1, 15))
+    assert plots[1].history["updates"][-5:] == [1, 2, 3, 4, 5]
