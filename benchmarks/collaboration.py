@@ -56,7 +56,9 @@ def run_row(options, source, row):
     watcher = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, _: watch(epoch + 1))
     epochs = EPOCHS * (3 if is_long(row) else 1)
     result = train(model, data, epochs, BATCH_SIZE, callbacks=[watcher] * drawn)
-    subsets = ff.measures.subset_errors(model.predict_goodness(data.x_test), data.y_test)
+    subsets = ff.measures.subset_errors(
+        model.predict_goodness(data.x_test), data.y_test, model=model
+    )
     return {**result, "subsets": {k: round(v, 2) for k, v in subsets.items()}, "history": history}
 
 

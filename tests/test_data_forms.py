@@ -153,6 +153,8 @@ def test_keras_own_scikit_learn_wrapper():
 
 
 def test_large_images_are_predicted_a_few_at_a_time():
-    model = ff.FFClassifier([keras.Input((224, 224, 3)), ff.layers.FFConv2D(16, 3)], 10)
+    model = ff.FFClassifier(
+        [keras.Input((224, 224, 3)), ff.layers.FFConv2D(16, 3)], 10, label_as="input"
+    )
     rows = model.objective.passes * batch_size_for(model, model.network.inputs.spec)
     assert rows * 222 * 222 * 16 * 4 < 100e6

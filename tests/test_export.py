@@ -25,6 +25,7 @@ def convolutions():
 MODELS = {
     "label_input": lambda: ff.FFClassifier(dense(16, 16), 10),
     "many_labels": lambda: ff.FFClassifier(dense(16, 16), 40),
+    "label_gain": lambda: ff.FFClassifier(convolutions(), 10),
     "single_pass": lambda: ff.SinglePassClassifier(convolutions(), 10),
     "recurrent": lambda: ff.RecurrentFFClassifier(dense(8, 8), 10, steps=2, scored_steps=[2]),
     "encoder": lambda: ff.FFEncoder(dense(16, 16)),

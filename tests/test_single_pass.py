@@ -143,7 +143,7 @@ def test_ff_conv2d_takes_the_arguments_of_conv2d_in_their_order():
     ours, theirs = (
         list(inspect.signature(c.__init__).parameters) for c in (FFConv2D, layers.Conv2D)
     )
-    assert ours[:-1] == theirs[: theirs.index("bias_constraint") + 1]
+    assert ours[:-2] == theirs[: theirs.index("bias_constraint") + 1]
 
 
 def attention():

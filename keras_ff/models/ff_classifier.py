@@ -98,7 +98,7 @@ class FFClassifier(FFModel):
         return self._predictor(self._readout_probabilities, x, batch_size)
 
     def get_config(self) -> dict[str, Any]:
-        own = {"num_classes": self.num_classes, "readout": self.readout is not None}
+        own: dict[str, Any] = {"num_classes": self.num_classes, "readout": self.readout is not None}
         own["label_as"] = "gain" if isinstance(self.objective, LabelGain) else "input"
         return {**super().get_config(), **self.objective.settings.get_config(), **own}
 

@@ -44,8 +44,10 @@ def fit(model: Any, *args: Any, **kwargs: Any) -> keras.callbacks.History:
     if held_out is not None:
         given["validation_data"], model.plan.forms["test"] = data.for_keras(model, held_out)
     model.plan.prepare_optimizer()
+    hooks = keras.tree.flatten(given["callbacks"] or [])
+    watched = not all(getattr(each, "shares_calls", False) for each in hooks)
     # Validation shares the setting, and several steps in a call would overrun a given number.
-    watched = given["callbacks"] or steps or given["validation_steps"]
+    watched = watched or steps or given["validation_steps"]
     unwatched = len(source) if isinstance(source, Arrays) and not watched else 0
     shared_calls = backend.xla.sharing_calls(model, unwatched * model.plan.xla_for_training_only)
     callbacks = [Progress(shuffled), interrupt := backend.DeferredInterrupt(), given["callbacks"]]
