@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import timeit
@@ -42,7 +43,7 @@ class Results(dict):
 
     def ensure(self, name, measure, *arguments, seed=0):
         """Runs `measure(*arguments)` unless its result is already there."""
-        if name not in self and self.only in name:
+        if name not in self and re.search(self.only, name):
             keras.utils.set_random_seed(seed)
             self[name] = {**measure(*arguments), "machine": describe_machine()}
             rows = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in self.items())
@@ -88,7 +89,7 @@ def parse_options(description, name):
     )
     parser.add_argument("data", help="a folder with mnist.npz, fashion_mnist.npz and cifar10-jpeg/")
     parser.add_argument("--results", default=RESULTS / f"{name}.json", type=Results)
-    parser.add_argument("--only", default="", help="run only the rows whose name holds this text")
+    parser.add_argument("--only", default="", help="run only the rows that match this pattern")
     parser.add_argument(
         "--validation", action="store_true", help="leave the test set alone; needs --results"
     )

@@ -16,6 +16,7 @@ import keras
 import numpy as np
 from common import IMAGES, RESULTS, Results, on_each_backend, print_table
 from matplotlib.figure import Figure
+from networks import Rematerialized
 
 import keras_ff as ff
 from keras_ff.plots import style
@@ -68,22 +69,6 @@ def peak_during(job):
     done.set()
     watcher.join()
     return max(samples) - samples[0]
-
-
-class Rematerialized(keras.layers.Layer):
-    """Keeps only its input, and runs its layers again for the gradient."""
-
-    def __init__(self, layers):
-        super().__init__()
-        self.inner = layers
-
-    def call(self, x):
-        def run(hidden):
-            for layer in self.inner:
-                hidden = layer(hidden)
-            return hidden
-
-        return keras.remat(run)(x)
 
 
 def build(kind, method, depth):

@@ -46,9 +46,27 @@ def character_transformer(characters, length, width=128, depth=4):
     return keras.Model(inputs, layers.Dense(characters)(layers.LayerNormalization()(hidden)))
 
 
-def wide_mlp(length=128, classes=10):
+class Rematerialized(layers.Layer):
+    """Keeps only its input, and runs its layers again for the gradient."""
+
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def call(self, x):
+        def run(hidden):
+            for layer in self.inner:
+                hidden = layer(hidden)
+            return hidden
+
+        return keras.remat(run)(x)
+
+
+def wide_mlp(length=128, classes=10, rematerialized=False):
     """Twelve residual blocks of 768 → 4,608 → 768, which hold 85 million weights."""
     hidden = inputs = keras.Input((length, 768))
     for _ in range(12):
-        hidden = residual_mlp(hidden, 4608)
+        start = keras.Input(hidden.shape[1:])
+        block = keras.Model(start, residual_mlp(start, 4608))
+        hidden = (Rematerialized([block]) if rematerialized else block)(hidden)
     return keras.Model(inputs, layers.Dense(classes)(layers.GlobalAveragePooling1D()(hidden)))

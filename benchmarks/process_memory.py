@@ -3,7 +3,7 @@
     python benchmarks/process_memory.py . --only tensorflow
 
 The peak counts building, weights, gradients, optimizer state, compiling and every step. A layerwise
-run trains its first three blocks in turn. It reads Linux's record of the peak.
+run trains its first three blocks in turn. It needs Linux, and keras-hub for BERT.
 """
 
 import json
@@ -11,74 +11,126 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 
 import keras
 import networks
 import numpy as np
 import psutil
-from common import parse_options, print_table
+from common import IMAGES, parse_options, print_table
+from matplotlib.figure import Figure
 
 import keras_ff as ff
+from keras_ff.plots import style
 
-#: The blocks or `None` for backprop, whether it is layerwise, and the size of an accumulated batch.
-RUNS = {
-    "mlp | backprop": (None, False, 32),
-    "mlp | backprop, batches of 1": (None, False, 1),
-    "mlp | backprop, batches of 4": (None, False, 4),
-    "mlp | joint": (12, False, 32),
-    "mlp | joint, batches of 4": (12, False, 4),
-    "mlp | layerwise": (12, True, 32),
-    "mlp | layerwise, batches of 4": (12, True, 4),
-    "resnet50 | backprop": (None, False, 32),
-    "resnet50 | joint": (16, False, 32),
-}
+#: The network, the method, and the size of the batches that add up to one update of 32 samples.
+RUNS = [
+    *(("mlp", "backprop", size) for size in (32, 4, 1)),
+    *(("mlp", method, 32) for method in ("rematerialised", "LoRA", "frozen", "joint", "layerwise")),
+    *(("mlp", method, 4) for method in ("joint", "layerwise")),
+    *(("bert", method, 4) for method in ("backprop", "layerwise")),
+    ("bert", "joint", 32),
+    *(("resnet50", method, 32) for method in ("backprop", "joint")),
+]
+# Only PyTorch asks the system for no more memory than it uses, so a cap is shown there.
+CAP = 1000
+CAPPED = [("mlp", "backprop", 1, CAP), ("mlp", "layerwise", 4, CAP)]
 
 
-def measure(name):
-    blocks, layerwise, batch_size = RUNS[name]
-    keras.ops.convert_to_numpy(keras.ops.ones(1))
-    idle = psutil.Process().memory_info().rss
-    if name.startswith("mlp"):
-        model = networks.wide_mlp()
+def build(network, method):
+    rng = np.random.default_rng(0)
+    if network == "bert":
+        import keras_hub
+
+        backbone = keras_hub.models.BertBackbone(30522, 12, 12, 768, 3072)
+        model, ids = (
+            keras_hub.models.BertTextClassifier(backbone, 10),
+            rng.integers(9999, size=(32, 128)),
+        )
+        return model, {"token_ids": ids, "segment_ids": 0 * ids, "padding_mask": ids >= 0}
+    if network == "mlp":
+        model = networks.wide_mlp(rematerialized=method == "rematerialised")
     else:
         model = keras.applications.ResNet50(weights=None, classes=10, classifier_activation=None)
-    x = np.random.default_rng(0).random((32, *model.input_shape[1:]), "float32")
-    if blocks:
-        model = ff.localize(model, blocks, schedule=ff.Layerwise(1) if layerwise else "joint")
-    optimizer = keras.optimizers.AdamW(
-        gradient_accumulation_steps=32 // batch_size if batch_size < 32 else None
-    )
+    for block in model.layers[1:-4] if method == "frozen" else []:
+        block.trainable = False
+    for block in model.layers[1:-2] if method == "LoRA" else []:
+        for layer in block.layers[2:4]:
+            layer.enable_lora(8)
+    return model, rng.random((32, *model.input_shape[1:]), "float32")
+
+
+def measure(network, method, size, cap=None):
+    keras.ops.convert_to_numpy(keras.ops.ones(1))
+    idle = psutil.Process().memory_info()
+
+    def peak():
+        return round((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - idle.rss) / 2**20)
+
+    if cap:
+        resource.setrlimit(resource.RLIMIT_DATA, (idle.data + cap * 2**20,) * 2)
+    (model, x), y = build(network, method), np.arange(32) % 10
+    if local := method in ("joint", "layerwise"):
+        schedule = ff.Layerwise(1) if method == "layerwise" else "joint"
+        model = ff.localize(model, 16 if network == "resnet50" else 12, schedule=schedule)
+    # Under a cap, backprop is spared even the sums of accumulation.
+    steps = None if size == 32 or (cap and not local) else 32 // size
+    optimizer = keras.optimizers.AdamW(gradient_accumulation_steps=steps)
     model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    ends = []
-    clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
-    model.fit(
-        x,
-        np.arange(32) % 10,
-        batch_size,
-        epochs=3 if layerwise else 2,
-        verbose=0,
-        callbacks=[clock],
+    model.fit(x, y, size, 3 if method == "layerwise" else 1, verbose=0)
+    # The last block that learned takes one more update, which compiles nothing.
+    if method == "layerwise":
+        model.epochs_done.assign(2)
+    start = time.perf_counter()
+    model.fit(x, y, size, verbose=0)
+    found = {"MiB": peak(), "seconds": round(time.perf_counter() - start, 1)}
+    if local:
+        model.evaluate(x, y, size, verbose=0)
+        with tempfile.TemporaryDirectory() as folder:
+            model.save(f"{folder}/model.keras")
+        found["with validation and saving"] = peak()
+    return found
+
+
+def in_a_process(backend, run):
+    command = [sys.executable, __file__, "--one", json.dumps(run)]
+    done = subprocess.run(
+        command, env=os.environ | {"KERAS_BACKEND": backend}, capture_output=True, text=True
     )
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    seconds = None if layerwise else round(ends[-1] - ends[-2], 1)
-    return {"MiB": round((peak - idle) / 2**20, 0), "seconds": seconds}
+    if "can't allocate memory" in done.stderr:
+        return {"MiB": "out of memory"}
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
-def in_a_process(backend, name):
-    command, environment = [sys.executable, __file__, "--one", name], {"KERAS_BACKEND": backend}
-    return json.loads(subprocess.check_output(command, env=os.environ | environment))
+def draw(results):
+    figure = Figure((7, 4.5), layout="constrained")
+    ax, (ours, theirs) = figure.subplots(), style.colours(2)
+    for name, found in results.items():
+        backend, network, method, size, *_ = name.split(" | ")
+        if (backend, network) == ("tensorflow", "mlp"):
+            point = found["seconds"], found["MiB"]
+            ax.plot(*point, "o", color=ours if method in ("joint", "layerwise") else theirs)
+            label = method + f", batches of {size}" * (size != "32")
+            ax.annotate(label, point, (5, 3), textcoords="offset points", fontsize=8)
+    ax.margins(x=0.3)
+    ax.set(xlim=0, ylim=0)
+    style.finish(ax, "Seconds for one update from 32 samples", "Peak MiB", False, "85 million weights")
+    figure.savefig(IMAGES / "process_memory.png", dpi=90)
 
 
 def main():
     if sys.argv[1:2] == ["--one"]:
-        return print(json.dumps(measure(sys.argv[2])))
+        return print(json.dumps(measure(*json.loads(sys.argv[2]))))
     results = parse_options(__doc__, "process_memory").results
     for backend in ("tensorflow", "jax", "torch"):
-        for name in RUNS:
-            results.ensure(f"{backend} | {name}", in_a_process, backend, name)
-    rows = [[name, found["MiB"], found["seconds"]] for name, found in results.items()]
-    print_table(["", "Peak MiB", "Seconds for 32 samples"], rows)
+        for run in RUNS + CAPPED * (backend == "torch"):
+            results.ensure(" | ".join(map(str, [backend, *run])), in_a_process, backend, run)
+    columns = "MiB", "with validation and saving", "seconds"
+    print_table(["", *columns], [[k, *(v.get(c, "") for c in columns)] for k, v in results.items()])
+    draw(results)
 
 
 if __name__ == "__main__":

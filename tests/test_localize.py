@@ -3,8 +3,9 @@
 import keras
 import numpy as np
 import pytest
-from helpers import assert_same, differ, fit, values
+from helpers import assert_same, differ, fit, reload, values
 from keras import applications, layers, ops
+from scipy.special import softmax
 
 import keras_ff as ff
 
@@ -168,3 +169,29 @@ def two_outputs():
 def test_what_cannot_be_converted(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+def test_heads_by_token_read_through_the_models_own_head_and_do_not_train_it(tmp_path):
+    def trained(head_seed):
+        keras.utils.set_random_seed(0)
+        hidden = [layers.Dense(8, "tanh", name=name) for name in "ab"]
+        own_head = [layers.LayerNormalization(), layers.Dense(20, "softmax")]
+        start = [keras.Input((6,), dtype="int32"), layers.Embedding(20, 8, mask_zero=True)]
+        model = keras.Sequential([*start, *hidden, *own_head])
+        keras.utils.set_random_seed(head_seed)
+        local = ff.localize(model, ["a"])
+        local.compile(keras.optimizers.SGD(0.1), "sparse_categorical_crossentropy")
+        corrected = local.heads[0](hidden[0](start[1](TOKENS)))
+        expected = keras.ops.convert_to_numpy(own_head[1](own_head[0](corrected)))
+        found = softmax(local.predict_goodness(TOKENS)[:, 0], axis=-1)
+        assert_same([found], [expected], 1e-5)
+        local.train_on_batch(TOKENS, TOKENS[:, ::-1])
+        return local
+
+    first, second = trained(1), trained(2)
+    (low, high), (other_low, other_high) = (map(values, m.block_variables) for m in (first, second))
+    assert differ(low[:3], other_low[:3])
+    assert_same(high, other_high, 1e-6)
+    assert_same(
+        [reload(first, tmp_path).predict_goodness(TOKENS)], [first.predict_goodness(TOKENS)], 1e-6
+    )

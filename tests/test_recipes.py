@@ -23,8 +23,9 @@ SMALL, STEPS = {"input_shape": (8, 8), "widths": (128, 64)}, 200
         lambda: recipes.hinton_supervised(num_classes=10, steps=STEPS, jitter=0.3, **SMALL),
         lambda: recipes.hinton_readout(num_classes=10, steps=STEPS, **SMALL),
         lambda: recipes.hinton_recurrent(num_classes=10, steps=STEPS, **SMALL),
+        lambda: recipes.tuned_ff_conv((8, 8), 10, STEPS, [[16], [32]]),
     ],
-    ids=["collaboration", "pairs", "twin", "supervised", "readout", "recurrent"],
+    ids=["collaboration", "pairs", "twin", "supervised", "readout", "recurrent", "conv"],
 )
 def test_classifiers(make, tmp_path):
     model = make()

@@ -12,6 +12,7 @@ _RECIPES = (
     "dense",
     "tuned_dense",
     "tuned_conv",
+    "tuned_ff_conv",
     "collaboration_paper",
     "hinton_supervised",
     "hinton_readout",
@@ -60,6 +61,6 @@ def make_parser() -> argparse.ArgumentParser:
     add("--loss", choices=["auto", "threshold", "symmetric", "entropy"], help="default: auto")
     add("--negatives", choices=["hard", "random"], help="default: hard")
     add("--schedule", choices=["joint", "layerwise"], help="default: joint")
-    add("--flip", action="store_true", help="mirror images at random, in tuned_conv")
+    add("--flip", action="store_true", help="mirror images at random, in the conv recipes")
     add("--seed", type=int, default=0, help="default: 0")
     return parser

@@ -35,6 +35,11 @@ def default_head(input_shape: Shape, output_shape: Shape) -> keras.layers.Layer:
     return keras.Model(inputs, layers.Reshape(units)(outputs) if len(units) > 1 else outputs)
 
 
+def _normalizer(**options: Any) -> keras.layers.Layer:
+    # A dense layer follows, so a scale and an offset would add nothing but time.
+    return layers.LayerNormalization(center=False, scale=False, **options)
+
+
 def _convolution(hidden: Tensor, width: int, strides: int) -> Tensor:
     hidden = layers.Conv2D(width, 3, strides, "same", use_bias=False)(hidden)
     return layers.ReLU()(layers.BatchNormalization(momentum=0.9)(hidden))
@@ -45,6 +50,8 @@ def _pooled_image(hidden: Tensor, width: int) -> Tensor:
     window = [max((length or 0) // _MOST_SIDE, 1) for length in hidden.shape[1:3]]
     if max(window) > 1:
         hidden = layers.AveragePooling2D(window)(hidden)
+    if hidden.shape[-1] > 2 * width:
+        hidden = layers.Conv2D(width, 1, use_bias=False)(hidden)
     hidden = _convolution(_convolution(hidden, width, 2), width, 1)
     return layers.GlobalAveragePooling2D()(hidden)
 
@@ -52,15 +59,36 @@ def _pooled_image(hidden: Tensor, width: int) -> Tensor:
 def _pooled_sequence(hidden: Tensor, width: int) -> Tensor:
     if len(hidden.shape) > 3:
         hidden = layers.Reshape((-1, hidden.shape[-1]))(hidden)
-    hidden = layers.Dense(width, "gelu")(layers.LayerNormalization()(hidden))
-    return layers.LayerNormalization()(AttentionPooling()(hidden))
+    hidden = layers.Dense(width, "gelu")(_normalizer()(hidden))
+    return _normalizer()(AttentionPooling()(hidden))
 
 
 def _by_position(hidden: Tensor, width: int) -> Tensor:
     if len(hidden.shape) == 4:
         return _convolution(hidden, min(hidden.shape[-1], width), 1)
-    normalized = layers.LayerNormalization()(hidden)
-    return layers.LayerNormalization()(layers.Dense(2 * width, "gelu")(normalized))
+    normalized = _normalizer()(hidden)
+    return _normalizer()(layers.Dense(2 * width, "gelu")(normalized))
+
+
+@register
+class Adapter(keras.layers.Layer):
+    """A head that adds a correction to each step, and leaves the logits to the model's own head.
+
+    All blocks then write in terms that this one head reads, so each can refine the one below.
+    """
+
+    def build(self, input_shape: Shape) -> None:
+        width, options = input_shape[-1] or 0, {"dtype": self.dtype_policy}
+        self.normalizer = _normalizer(**options)
+        self.inner = layers.Dense(min(max(width, _LEAST_WIDTH), _MOST_WIDTH), "gelu", **options)
+        self.outer = layers.Dense(width, **options)
+        self.call(keras.KerasTensor(input_shape))
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return inputs + self.outer(self.inner(self.normalizer(inputs)))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
 
 
 @register

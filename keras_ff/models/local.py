@@ -6,7 +6,6 @@ from typing import Any
 import keras
 
 from keras_ff.backend import Shape
-from keras_ff.layers.local_heads import default_head
 from keras_ff.models.base import FFModel
 from keras_ff.networks.graph import Ends, Graph
 from keras_ff.networks.tracing import claim_weights
@@ -59,7 +58,7 @@ class LocalModel(FFModel):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        graph, objective = Graph(model, blocks), KerasLoss(head or default_head)
+        graph, objective = Graph(model, blocks), KerasLoss(head)
         kwargs.setdefault("dtype", model.dtype_policy)
         super().__init__(graph, objective, collaboration, schedule, voters, seed, **kwargs)
         objective.check_voters()

@@ -3,9 +3,11 @@
 import functools
 import json
 import os
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import keras
 import numpy as np
@@ -30,17 +32,32 @@ def save(
             "The legacy HDF5 format cannot hold this model. End the name in `.keras`, or use "
             f"`save_weights` with `.weights.h5`. Received: filepath={filepath}"
         )
-    write = functools.partial(keras.Model.save, model, overwrite=overwrite, zipped=zipped, **kwargs)
-    write_safely(filepath, write) if overwrite and zipped is not False else write(filepath)
+    if not (
+        _replaces(filepath, overwrite) and zipped is not False and str(filepath).endswith(".keras")
+    ):
+        return keras.Model.save(model, filepath, overwrite, zipped, **kwargs)
+
+    def write(path: Path) -> None:
+        # Keras would put the whole archive together in memory, as a second copy of all state.
+        with (
+            tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder,
+            ZipFile(path, "w") as archive,
+        ):
+            keras.Model.save(model, folder, zipped=False, **kwargs)
+            for part in Path(folder).rglob("*"):
+                if part.is_file():
+                    archive.write(part, part.relative_to(folder))
+
+    _write_safely(filepath, write)
 
 
 @functools.wraps(keras.Model.save_weights)
 def save_weights(
     model: Any, filepath: Any, overwrite: bool = True, max_shard_size: Any = None
 ) -> None:
-    if max_shard_size or not overwrite:
+    if max_shard_size or not _replaces(filepath, overwrite):
         return keras.Model.save_weights(model, filepath, overwrite, max_shard_size)
-    write_safely(filepath, functools.partial(keras.Model.save_weights, model))
+    _write_safely(filepath, functools.partial(keras.Model.save_weights, model))
 
 
 @functools.wraps(keras.Model.export)
@@ -59,11 +76,14 @@ def set_weights(model: Any, weights: Sequence[np.ndarray]) -> None:
         keras.Model.set_weights(model, weights)  # The new preset has rescaled the label embedding.
 
 
-def write_safely(filepath: Any, write: Callable[[Any], None]) -> None:
+def _replaces(filepath: Any, overwrite: bool) -> bool:
+    """Otherwise Keras asks first, explains a missing folder, or writes to a URL."""
+    return overwrite and Path(os.path.realpath(filepath)).parent.is_dir()
+
+
+def _write_safely(filepath: Any, write: Callable[[Any], None]) -> None:
     """Writes a draft and moves it into place, so a kill or a full disk leaves the earlier file."""
     path = Path(os.path.realpath(filepath))
-    if not path.parent.is_dir():
-        return write(filepath)  # Keras explains a missing folder, or writes to a URL.
     draft = path.with_name(f".{os.getpid()}.{Path(filepath).name}")
     try:
         write(draft)

@@ -98,17 +98,17 @@ def _natural(trace: Trace, clean: dict[int, int]) -> list[int]:
     for step in trace.steps:
         for key in set(step.inputs.values()):
             readers.setdefault(key, []).append(step)
-    kernels = [i for i, step in enumerate(trace.steps) if _learns(step) and _kernels(step)]
+    kernels = [i for i, step in enumerate(trace.steps) if _learns(step) and kernels_of(step)]
     found: dict[int, int] = {}
     for end in clean:
         after = readers[trace.steps[end - 1].outputs[0]]
         before = int(np.searchsorted(kernels, end))
-        if 0 < before < len(kernels) and (len(after) > 1 or _kernels(after[0])):
+        if 0 < before < len(kernels) and (len(after) > 1 or kernels_of(after[0])):
             found.setdefault(before, end)
     return list(found.values())
 
 
-def _kernels(step: Step) -> list[keras.Variable]:
+def kernels_of(step: Step) -> list[keras.Variable]:
     return [weight for weight in step.weights if len(weight.shape) > 1]
 
 
@@ -150,7 +150,7 @@ def _costs(trace: Trace) -> np.ndarray:
         # An embedding only looks its rows up.
         types = [trace.specs[key].dtype for key in step.inputs.values()]
         multiplies = any(map(keras.backend.is_float_dtype, types))
-        kernels = [size(kernel.shape) for kernel in _kernels(step) if multiplies]
+        kernels = [size(kernel.shape) for kernel in kernels_of(step) if multiplies]
         # A layer that holds several kernels also holds each one's output.
         width = max(size(shape[-1:]), sum(map(math.sqrt, kernels)) if len(kernels) > 1 else 0)
         started |= _learns(step)

@@ -35,8 +35,10 @@ class GraphBlock:
         self._last_use = {key: i for i, step in enumerate(steps) for key in step.inputs.values()}
 
     def __call__(self, inputs: Any, batch: Batch) -> list[Tensor]:
-        flat = masks.apply(_detached, keras.tree.flatten(inputs))
-        values = dict(zip(self.inputs, flat, strict=True))
+        return self.run(masks.apply(_detached, keras.tree.flatten(inputs)), batch)
+
+    def run(self, inputs: list[Tensor], batch: Batch) -> list[Tensor]:
+        values = dict(zip(self.inputs, inputs, strict=True))
         for position, step in enumerate(self.steps):
             # Augmentation and dropout stay on throughout; statistics freeze with their block.
             training = self.index in batch.learners or bool(batch.learners and not step.weights)
@@ -89,6 +91,25 @@ class Graph:
         for step in self._tail:
             step.run(values, False)
         return values[self.trace.outputs[0]]
+
+    def own_head(self, shape: Shape) -> GraphBlock | None:
+        """The last steps, if they alone make the logits of a tensor of this shape."""
+        last, specs, found = self.blocks[-1], self.trace.specs, None
+        for start in range(len(last.steps) - 1, -1, -1):
+            step = last.steps[start]
+            following = last.steps[start + 1].inputs.values() if step is not last.steps[-1] else []
+            if len(step.inputs) != 1 or set(following) - set(step.outputs):
+                break
+            (key,) = step.inputs.values()
+            # A normalisation before the output layer belongs to the head, and a hidden layer not.
+            if found and (cuts.kernels_of(step) or specs[key].shape != shape):
+                break
+            if specs[key].shape == shape:
+                found = GraphBlock(
+                    last.index, last.steps[start:], [key], last.outputs[:1], last.bare
+                )
+        # More than a hidden layer and an output layer would cost too much to run in every block.
+        return found if found and sum(map(bool, map(cuts.kernels_of, found.steps))) <= 2 else None
 
     @property
     def squashes(self) -> bool:

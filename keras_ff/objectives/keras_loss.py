@@ -9,8 +9,10 @@ from keras import ops
 
 from keras_ff import backend
 from keras_ff.backend import Shape, Tensor, masks
+from keras_ff.layers.local_heads import Adapter, default_head
 from keras_ff.networks.base import Batch
 from keras_ff.objectives.base import Objective, Response, run
+from keras_ff.schedules import Layerwise
 from keras_ff.utils import labels, tensors
 
 _OF_CLASSES = ("crossentropy", "hinge")
@@ -25,7 +27,7 @@ class KerasLoss(Objective):
 
     drops_unweighted = False
 
-    def __init__(self, head: Callable[[Shape, Shape], keras.layers.Layer]) -> None:
+    def __init__(self, head: Callable[[Shape, Shape], keras.layers.Layer] | None) -> None:
         self._make_head, self._loss_name = head, ""
         self._loss: Any = None
 
@@ -36,10 +38,12 @@ class KerasLoss(Objective):
             found, last = graph.trace.specs[block.outputs[0]], block.steps[-1].names[-1]
             try:
                 with backend.dtype_policy(model.dtype_policy):
-                    heads.append(self._make_head(tuple(found.shape), tuple(wanted)))
+                    heads.append((self._make_head or self._default_head)(found.shape, wanted))
                 shape = heads[-1](keras.KerasTensor(found.shape, found.dtype)).shape
             except ValueError as error:
                 raise ValueError(f"Cannot put a head on {last!r}. {error}") from error
+            if isinstance(heads[-1], Adapter):
+                continue
             sides = slice(-1, None) if len(wanted) == 4 else slice(1, None)
             if len(shape) != len(wanted) or tuple(shape[sides]) != tuple(wanted[sides]):
                 raise ValueError(
@@ -52,6 +56,13 @@ class KerasLoss(Objective):
         # Heads work in units of the targets' spread, so that they reach any target soon.
         model.target_mean = model.add_state("target_mean", 0, shape=wanted[-1:])
         model.target_spread = model.add_state("target_spread", 1, shape=wanted[-1:])
+
+    def _default_head(self, found: Shape, wanted: Shape) -> keras.layers.Layer:
+        model = self.model
+        # The model's own head must learn at the same time, and from the same target.
+        alike = model.collaboration.mode == "none" and not isinstance(model.schedule, Layerwise)
+        shares = alike and len(found) == len(wanted) == 3 and model.network.own_head(found)
+        return Adapter() if shares else default_head(found, wanted)
 
     def compile(self, loss: Any, has_metrics: bool) -> Any:
         if loss is None or isinstance(loss, list | tuple) or loss == "auto":
@@ -107,6 +118,11 @@ class KerasLoss(Objective):
         features = masks.attach(outputs[0][:], self._padding(block, outputs))
         with masks.quietly():
             scores = model.heads[block.index](features, training=block.index in batch.learners)
+        if isinstance(model.heads[block.index], Adapter):
+            shape = model.network.trace.specs[block.outputs[0]].shape
+            # The model's head is only read here, so any losses that it adds are dropped.
+            with backend.Scope():
+                return model.network.own_head(shape).run([scores], Batch(None))[0]
         scores = ops.cast(scores, "float32") * model.target_spread
         # Under γ the mean is in the sum already, unless nothing comes before this head.
         if mode == "none" or (mode == "previous" and block.index == 0):

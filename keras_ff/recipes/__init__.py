@@ -12,7 +12,7 @@ from keras_ff.recipes.hinton import (
     hinton_unsupervised,
 )
 from keras_ff.recipes.lorberbom import collaboration_paper, collaboration_paper_pairs
-from keras_ff.recipes.tuned import tuned_conv, tuned_dense
+from keras_ff.recipes.tuned import tuned_conv, tuned_dense, tuned_ff_conv
 
 __all__ = [
     "backprop_twin",
@@ -24,4 +24,5 @@ __all__ = [
     "hinton_unsupervised",
     "tuned_conv",
     "tuned_dense",
+    "tuned_ff_conv",
 ]

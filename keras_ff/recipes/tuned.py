@@ -7,6 +7,7 @@ import keras
 
 from keras_ff.collaboration import Collaboration
 from keras_ff.layers import FFConv2D, FFDense
+from keras_ff.models.ff_classifier import FFClassifier
 from keras_ff.models.single_pass import SinglePassClassifier
 from keras_ff.recipes.backprop import backprop_twin
 from keras_ff.recipes.parts import adamw, image_shape, shifts
@@ -63,11 +64,7 @@ def tuned_conv(
         >>> len(ff.recipes.tuned_conv((28, 28), 10, steps=1000, stages=[[8], [16, 16]]).ff_layers)
         3
     """
-    shape = image_shape(input_shape)
-    shift = min(shape[:2]) / 16 if shift is None else shift
-    layers = [keras.Input(input_shape), keras.layers.Reshape(shape)]
-    layers += [keras.layers.RandomFlip("horizontal")] if flip else []
-    layers += [shifts(shape, shift, "nearest", "nearest")] if check_number("shift", shift) else []
+    layers = _augmented(input_shape, shift, flip)
     for stage, widths in enumerate(stages):
         layers += [keras.layers.MaxPool2D(padding="same")] if stage else []
         for position, filters in enumerate(widths):
@@ -87,3 +84,39 @@ def tuned_conv(
     )
     model.compile(adamw(3e-3, steps, 0.05, warm_up=0.05), metrics=["accuracy"])
     return backprop_twin(model, adamw(1e-3, steps, 0.05, warm_up=0.05)) if backprop else model
+
+
+def tuned_ff_conv(
+    input_shape: Sequence[int],
+    num_classes: int,
+    steps: int,
+    stages: Sequence[Sequence[int]] = ((32,), (96,), (192, 192), (256,)),
+    shift: float | None = None,
+    flip: bool = False,
+    collaboration: Any = "none",
+) -> FFClassifier:
+    """An `FFClassifier` of 3×3 convolutions, with the label as a gain in each, for batches of 128.
+
+    Args:
+        stages, shift, flip: As for `tuned_conv`.
+
+    Examples:
+        >>> len(ff.recipes.tuned_ff_conv((28, 28), 10, steps=1000).ff_layers)
+        5
+    """
+    layers = _augmented(input_shape, shift, flip)
+    for stage, widths in enumerate(stages):
+        layers += [keras.layers.MaxPool2D(padding="same")] if stage else []
+        layers += [FFConv2D(filters, 3, padding="same") for filters in widths]
+    model = FFClassifier(layers, num_classes, collaboration)
+    model.compile(adamw(3e-3, steps, 0.05, warm_up=0.05), metrics=["accuracy"])
+    return model
+
+
+def _augmented(input_shape: Sequence[int], shift: float | None, flip: bool) -> list[Any]:
+    shape = image_shape(input_shape)
+    shift = min(shape[:2]) / 16 if shift is None else shift
+    layers = [keras.Input(input_shape), keras.layers.Reshape(shape)]
+    layers += [keras.layers.RandomFlip("horizontal")] if flip else []
+    layers += [shifts(shape, shift, "nearest", "nearest")] if check_number("shift", shift) else []
+    return layers
