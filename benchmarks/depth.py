@@ -17,8 +17,6 @@ FORMS = {
     "none": "none",
     "previous": "previous",
     "all": "all",
-    "previous, blended": ff.Collaboration("previous", blend=0.5),
-    "all, blended": ff.Collaboration("all", blend=0.5),
     "all, heads only": ff.Collaboration("all", heads_only=True),
 }
 
@@ -68,8 +66,8 @@ def run(folder, source, kind, setting):
 def rows():
     """The data, the model, its setting, and the number of seeds."""
     forms = {
-        "FFClassifier": ["none", "all, blended", "previous, blended", "all"],
-        "SinglePassClassifier": ["none", "all, blended", "all, heads only", "all"],
+        "FFClassifier": ["none", "previous", "all"],
+        "SinglePassClassifier": list(FORMS),
         "localize": ["none", "previous", "all"],
         "backprop": [1e-3, 3e-3, 1e-2],
     }

@@ -89,7 +89,7 @@ def distilbert(options, blocks, frozen=False):
             {"token_ids": ids, "padding_mask": ids > 0},
             np.searchsorted(classes, frame.iloc[:, 1]),
         ]
-    return train(model, blocks, data, 2, 32, 2e-4)
+    return train(model, blocks, data, 2, 64, 3e-4)
 
 
 def shakespeare(options, blocks, length=64):
@@ -107,7 +107,7 @@ def shakespeare(options, blocks, length=64):
 
     data = seen[:, :-1], seen[:, 1:], held_out[:, :-1], held_out[:, 1:]
     model = networks.character_transformer(len(characters), length)
-    return train(model, blocks, data, 1, 32, 5e-3, nats)
+    return train(model, blocks, data, 1, 32, 5e-3 if blocks is None else 1e-2, nats)
 
 
 def housing(options, blocks, seed):
@@ -140,9 +140,11 @@ RUNS = {
         for name, blocks in {"boosted trees": None, "backprop": 1, "3 blocks": 3}.items()
         for seed in range(3)
     },
-    "shakespeare | backprop": (shakespeare, None),
-    "shakespeare | 2 blocks": (shakespeare, ["layer_2"]),
-    "shakespeare | 4 blocks": (shakespeare, ["layer_1", "layer_2", "layer_3"]),
+    **{
+        f"shakespeare | {name} | seed {seed}": (shakespeare, blocks)
+        for seed in range(3)
+        for name, blocks in {"backprop": None, "2 blocks": 2, "4 blocks": 4}.items()
+    },
     "resnet20 | backprop": (resnet20, None),
     "resnet20 | 4 blocks": (resnet20, 4),
     "resnet18 | backprop": (resnet18, None),
@@ -158,7 +160,8 @@ def main():
     options = parse_options(__doc__, "local")
     for name, (run, *arguments) in RUNS.items():
         keras.config.set_dtype_policy("float32")
-        options.results.ensure(name, run, options, *arguments)
+        seed = int(name[-1]) if "seed" in name else 0
+        options.results.ensure(name, run, options, *arguments, seed=seed)
     columns = "error", "vote", "seconds"
     rows = [[name, *(found.get(c, "") for c in columns)] for name, found in options.results.items()]
     print_table(["", "The model itself", "The vote", "Seconds"], rows)

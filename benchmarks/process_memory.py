@@ -117,7 +117,9 @@ def draw(results):
             ax.annotate(label, point, (5, 3), textcoords="offset points", fontsize=8)
     ax.margins(x=0.3)
     ax.set(xlim=0, ylim=0)
-    style.finish(ax, "Seconds for one update from 32 samples", "Peak MiB", False, "85 million weights")
+    style.finish(
+        ax, "Seconds for one update from 32 samples", "Peak MiB", False, "85 million weights"
+    )
     figure.savefig(IMAGES / "process_memory.png", dpi=90)
 
 

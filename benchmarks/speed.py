@@ -5,16 +5,20 @@ python benchmarks/speed.py DATA/mnist.npz
 """
 
 import argparse
+import functools
+import re
 import timeit
 from itertools import pairwise
 
 import keras
+import networks
 import numpy as np
 import peers
 from common import describe_machine, on_each_backend, race
 from peers import in_worker
 
 import keras_ff as ff
+from keras_ff.backend import dtype_policy
 
 
 def first(data, samples):
@@ -48,26 +52,55 @@ def beside_fflib(data, rounds, widths=(500, 500, 500)):
         model = make(widths, data.num_classes)
         train[name] = epoch(model, data, 200)
         predict[name] = lambda model=model: model.predict(data.x_test, 200, verbose=0)
+    with dtype_policy("mixed_bfloat16"):
+        train["same algorithm, bfloat16"] = epoch(like_fflib(widths, data.num_classes), data, 200)
     race(f"Train 3×500 on {len(data.x_train):,}", train, rounds)
     race(f"Predict {len(data.x_test):,}", predict, rounds)
 
 
 def beside_the_limit(data, rounds, widths=(1000, 1000, 1000)):
-    """The products that a step cannot avoid, as that much work for NumPy on large matrices."""
+    """The products that a step cannot avoid, as that much work on large matrices."""
+    import jax
+    import torch
+
     # Forward and for the gradient; the first product serves the positive and the negative.
     products = 2 * data.x_train[0].size * widths[0] + sum(4 * a * b for a, b in pairwise(widths))
     square = np.ones((2000, 2000), "float32")
-    rows = round(products * len(data.x_train) / square.size / 10)
-    left, out = np.ones((2, rows, 2000), "float32")
+    left = np.ones((round(products * len(data.x_train) / square.size / 10), 2000), "float32")
+    on_xla = jax.numpy.array(left), jax.numpy.array(square)
+    engines = {
+        "XLA": lambda: jax.numpy.matmul(*on_xla).block_until_ready(),
+        "NumPy": lambda: left @ square,
+        "PyTorch": lambda: torch.from_numpy(left) @ torch.from_numpy(square),
+    }
+    jobs = {name: lambda f=f: timeit.timeit(f, number=10) for name, f in engines.items()}
+    jobs["keras_ff"] = epoch(like_fflib(widths, data.num_classes), data, 200)
+    work = f"Train 3×1000, {2 * products * len(data.x_train) / 1e9:.0f} GFLOP"
+    race(work, jobs, rounds)
 
-    def limit():
-        for _ in range(10):
-            np.matmul(left, square, out=out)
 
-    rate = 2 * products * len(data.x_train) / min(timeit.repeat(limit, number=1, repeat=2)) / 1e9
-    model = like_fflib(widths, data.num_classes)
-    jobs = {f"the limit, at {rate:.0f} GFLOP/s": limit, "keras_ff": epoch(model, data, 200)}
-    race(f"Train 3×1000 on {len(data.x_train):,}", jobs, rounds)
+def beside_stock_fit(name, make, x, y, batch_size, rounds):
+    jobs = {}
+    for method, model in {"backprop": make(), "4 blocks": ff.localize(make(), 4)}.items():
+        model.compile("adamw", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        jobs[method] = lambda model=model: model.fit(x, y, batch_size, verbose=0)
+    race(f"Train {name} on {len(x):,}", jobs, rounds)
+
+
+def localized(rounds):
+    rng = np.random.default_rng(0)
+    images, tokens = rng.random((512, 32, 32, 3), "float32"), rng.integers(65, size=(320, 64))
+    beside_stock_fit("ResNet-20", networks.resnet20, images, np.arange(512) % 10, 128, rounds)
+    make = functools.partial(networks.character_transformer, 65, 64)
+    beside_stock_fit("the transformer", make, tokens, tokens, 32, rounds)
+
+
+def first_step(depth):
+    model = with_defaults([64] * depth, 10)
+    model.build((None, 64))
+    x, y = np.random.default_rng(0).random((32, 64)), np.arange(32) % 10
+    jobs = {"backprop": ff.recipes.backprop_twin(model), "keras_ff": model}
+    race(f"{depth} layers", {k: lambda m=m: m.train_on_batch(x, y) for k, m in jobs.items()}, 1)
 
 
 def beside_plain_pytorch(data, rounds):
@@ -86,26 +119,38 @@ def beside_backprop(name, model, data, batch_size, rounds):
     race(f"Train {name} on {len(data.x_train):,}", jobs, rounds)
 
 
+def single_pass(data, rounds):
+    shape, classes = data.x_train.shape[1:], data.num_classes
+    layers = [keras.Input(shape), *(ff.layers.FFDense(500) for _ in range(3))]
+    dense = ff.SinglePassClassifier(layers, classes)
+    dense.compile(metrics=["accuracy"])
+    beside_backprop("3×500", dense, first(data, 20_000), 200, rounds)
+    conv = ff.recipes.tuned_conv(shape, classes, steps=10_000, shift=0, collaboration="none")
+    beside_backprop("tuned_conv", conv, first(data, 1280), 128, rounds)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--this-backend", action="store_true", help="time no other")
+    parser.add_argument("--only", default="", help="run only the parts that match this pattern")
     options = parser.parse_args()
     if not options.this_backend:
-        return on_each_backend("tensorflow", "jax")
+        return on_each_backend("tensorflow", "jax", "torch")
     data, rounds = ff.datasets.load(options.source), options.rounds
-    shape, classes = data.x_train.shape[1:], data.num_classes
     print(describe_machine())
-    beside_fflib(first(data, 50_000), rounds)
-    beside_the_limit(first(data, 20_000), rounds)
-    beside_plain_pytorch(first(data, 10_000), rounds)
-    layers = [keras.Input(shape), *(ff.layers.FFDense(500) for _ in range(3))]
-    dense = ff.SinglePassClassifier(layers, classes)
-    dense.compile(metrics=["accuracy"])
-    beside_backprop("3×500", dense, first(data, 50_000), 200, rounds)
-    conv = ff.recipes.tuned_conv(shape, classes, steps=10_000, shift=0, collaboration="none")
-    beside_backprop("tuned_conv", conv, first(data, 2560), 128, rounds)
+    parts = {
+        "fflib": lambda: beside_fflib(first(data, 20_000), rounds),
+        "limit": lambda: beside_the_limit(first(data, 10_000), rounds),
+        "pytorch": lambda: beside_plain_pytorch(first(data, 5000), rounds),
+        "single pass": lambda: single_pass(data, rounds),
+        "localize": lambda: localized(rounds),
+        "first step": lambda: [first_step(depth) for depth in (25, 100)],
+    }
+    for name, part in parts.items():
+        if re.search(options.only, name):
+            part()
     peers.WORKER.shutdown()
 
 

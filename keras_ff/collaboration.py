@@ -7,9 +7,13 @@ import numpy as np
 from keras import ops
 
 from keras_ff.backend import Tensor
-from keras_ff.utils.arguments import Configurable, check_choice, check_number, register, resolve
+from keras_ff.utils.arguments import Configurable, check_choice, register, resolve
 
 MODES = ("none", "previous", "all")
+NO_PROJECTIONS = (
+    "`heads_only` needs learned heads. Use a `SinglePassClassifier` with head='projection', or "
+    "leave it out."
+)
 
 
 @register
@@ -28,8 +32,6 @@ class Collaboration(Configurable):
         heads_only: For a deep `SinglePassClassifier`. Only the projections that vote learn with γ.
             The layers learn without it, each through a second projection, so that they still give
             good features to the layers above.
-        blend: The share of each layer's loss that is taken with γ. The rest is taken without, so
-            that the layer remains a classifier by itself, and gives good features to those above.
 
     Examples:
         >>> gamma = ff.Collaboration("all").gamma([[[1.0], [2.0], [4.0]]])
@@ -37,13 +39,10 @@ class Collaboration(Configurable):
         [6.0, 5.0, 3.0]
     """
 
-    def __init__(
-        self, mode: str, rescale: bool = False, heads_only: bool = False, blend: float = 1.0
-    ) -> None:
+    def __init__(self, mode: str, rescale: bool = False, heads_only: bool = False) -> None:
         self.mode = check_choice("collaboration", mode, MODES)
         self.rescale = rescale
         self.heads_only = heads_only
-        self.blend = check_number("blend", blend, high=1, ends="(]")
 
     def rates(self, scales: Sequence[float]) -> np.ndarray:
         """The matrix whose entry `[i, t]` converts `g_t` to layer `i`'s scale."""

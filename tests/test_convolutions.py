@@ -48,25 +48,19 @@ def with_known_weights(goodness="mean_of_squares", **options):
     return model, [[w.astype("float64") for w in values(own)] for own in model.block_variables]
 
 
-@pytest.mark.parametrize(
-    ("mode", "blend"), [("none", 1), ("previous", 1), ("all", 1), ("all", 0.3)]
-)
+@pytest.mark.parametrize("mode", ["none", "previous", "all"])
 @pytest.mark.parametrize("negatives", ["random", "hard"])
-def test_the_update_is_local_and_matches_a_pass_for_each_label(mode, blend, negatives):
-    model, weights = with_known_weights(
-        collaboration=ff.Collaboration(mode, blend=blend), negatives=negatives
-    )
+def test_the_update_is_local_and_matches_a_pass_for_each_label(mode, negatives):
+    model, weights = with_known_weights(collaboration=mode, negatives=negatives)
     goodness = passes(weights, X)
     gamma, true = reference.gamma(goodness, mode), np.eye(3)[Y]
-
-    def pair_loss(layer, added):
-        beliefs = 2 * (goodness + added)[layer] * (negatives == "hard")
-        total = (passes(weights, X) + added)[layer]
-        pairs = np.logaddexp(0, 2 * (total - total[range(6), Y][:, None]))
-        return (softmax(np.where(true, -np.inf, beliefs), axis=1) * pairs).sum(axis=1).mean()
+    beliefs = 2 * (goodness + gamma) * (negatives == "hard")
+    chances = softmax(np.where(true, -np.inf, beliefs), axis=2)
 
     def loss(layer):
-        return blend * pair_loss(layer, gamma) + (1 - blend) * pair_loss(layer, 0)
+        total = (passes(weights, X) + gamma)[layer]
+        pairs = np.logaddexp(0, 2 * (total - total[range(6), Y][:, None]))
+        return (chances[layer] * pairs).sum(axis=1).mean()
 
     expected = [w - reference.slope(loss, i, w) for i, own in enumerate(weights) for w in own]
     model.train_on_batch(X, Y)

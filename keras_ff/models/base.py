@@ -65,7 +65,8 @@ class FFModel(keras.Model):
                 "collaboration='all' needs the goodness of later layers, which are still "
                 "untrained under `Layerwise`. Use 'previous' or 'none', or the joint schedule."
             )
-        self.objective.check_collaboration(self.collaboration)
+        if self.collaboration.heads_only and not self.objective.shields_heads:
+            raise ValueError(collaborations.NO_PROJECTIONS)
         depth = len(self.block_names)
         self.voters = voting.check_voters(voters, depth)
         self.minimize_goodness = minimize_goodness

@@ -48,8 +48,6 @@ class Objective(Configurable):
     drops_unweighted = True
     #: Whether it can follow `Collaboration(heads_only=True)`.
     shields_heads = False
-    #: Whether a score counts only beside those of the sample's other candidates.
-    ranks_candidates = False
 
     def make_head(self, layer: Any) -> keras.layers.Layer:
         """The head of an FF layer."""
@@ -81,16 +79,6 @@ class Objective(Configurable):
     def readout_weights(self) -> list[keras.Variable]:
         """Weights that learn in every phase of a schedule, during the first block's step."""
         return []
-
-    def check_collaboration(self, collaboration: Any) -> None:
-        """Raises for a form of γ that this objective cannot follow."""
-        if collaboration.heads_only and not self.shields_heads:
-            raise ValueError(
-                "`heads_only` needs learned heads. Use a `SinglePassClassifier` with "
-                "head='projection', or leave it out."
-            )
-        if collaboration.blend < 1 and not self.ranks_candidates:
-            raise ValueError("`blend` needs scores that are goodness. Leave it out.")
 
     def preset_for(self, loss: Any) -> Preset:
         return PRESETS[0]
@@ -169,8 +157,7 @@ class Objective(Configurable):
     def vote_scale(self, voters: list[int]) -> float:
         """What the voters' sum is multiplied by."""
         # Without γ each voter accounts for the whole prediction, so they are averaged.
-        collaboration = self.model.collaboration
-        return len(voters) ** (collaboration.blend * (collaboration.mode != "none") - 1)
+        return 1 / len(voters) if self.model.collaboration.mode == "none" else 1.0
 
     def estimate(self, batch: Batch) -> tuple[Batch, Tensor] | None:
         """Some samples and their predictions, if the scores of training cannot be voted on."""

@@ -17,7 +17,7 @@ from keras_ff.utils.class_metrics import class_arguments
 class GoodnessObjective(Objective):
     """Scores are `(samples, candidates)` goodness, under a loss from `keras_ff.losses`."""
 
-    names_one_class = ranks_candidates = True
+    names_one_class = True
 
     def auto_loss(self, index: int) -> losses.LocalLoss:
         """What `loss="auto"` stands for."""

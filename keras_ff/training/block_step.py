@@ -65,15 +65,10 @@ def local_losses(
     objective: Objective, indices: range, scores: list[Tensor], gamma: list[Tensor], batch: Batch
 ) -> list[Tensor]:
     """Each layer's loss on its scores plus its γ, which is `None` where there is none."""
-    found, blend = [], objective.model.collaboration.blend
+    found = []
     for index, own, others in zip(indices, scores, gamma, strict=True):
         total = own if others is None else masks.attach(own + others, masks.get(own))
-        loss = objective.loss(index, total, batch)
-        if others is not None and blend < 1:
-            # γ's mean favours no candidate, and keeps the level that a threshold expects.
-            alone = own + ops.mean(others, axis=-1, keepdims=True)
-            loss = blend * loss + (1 - blend) * objective.loss(index, alone, batch)
-        found.append(ops.cast(loss, "float32"))
+        found.append(ops.cast(objective.loss(index, total, batch), "float32"))
     return found
 
 
