@@ -15,7 +15,7 @@ import numpy as np
 from common import error, load, parse_options, print_table, train
 
 import keras_ff as ff
-from keras_ff.recipes import tuned_conv, tuned_dense
+from keras_ff.recipes import tuned_conv, tuned_dense, tuned_ff_conv
 from keras_ff.recipes.parts import adamw
 
 QUICK = {"collaboration": "none"}
@@ -34,6 +34,12 @@ def hinton(input_shape, num_classes, steps, backprop):
     return ff.recipes.backprop_twin(model, adamw(2e-3, steps, 0.3)) if backprop else model
 
 
+def labelled(*arguments, backprop, **settings):
+    """Its twin is that of `tuned_conv`, which has the same convolutions."""
+    recipe = functools.partial(tuned_conv, backprop=True) if backprop else tuned_ff_conv
+    return recipe(*arguments, **settings)
+
+
 #: The data, the recipe, its settings and the epochs.
 ROWS = {
     "dense defaults, Fashion-MNIST": ("fashion_mnist.npz", defaults, {}, 10),
@@ -48,13 +54,16 @@ ROWS = {
         12,
     ),
     "conv, CIFAR-10 (JPEG)": ("cifar10-jpeg", tuned_conv, {"flip": True}, 16),
+    "labelled conv, Fashion-MNIST": ("fashion_mnist.npz", labelled, {"shift": 1, "flip": True}, 6),
+    "labelled conv, CIFAR-10 (JPEG)": ("cifar10-jpeg", labelled, {"flip": True}, 6),
 }
 
 
 def run(options, backprop, source, recipe, settings, epochs):
     data = load(options.data, source, options.validation)
-    keras.config.set_dtype_policy("mixed_bfloat16" if recipe is tuned_conv else "float32")
-    batch_size = 128 if recipe is tuned_conv else 200
+    convolves = recipe in (tuned_conv, labelled)
+    keras.config.set_dtype_policy("mixed_bfloat16" if convolves else "float32")
+    batch_size = 128 if convolves else 200
     steps = epochs * math.ceil(len(data.x_train) / batch_size)
     start = time.perf_counter()
     model = recipe(data.x_train.shape[1:], data.num_classes, steps, **settings, backprop=backprop)

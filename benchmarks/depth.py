@@ -35,13 +35,20 @@ def make(kind, shape, steps, setting):
         model.compile()
         return model
     model = make("SinglePassClassifier", shape, steps, "none")
-    if kind == "backprop":
+    if kind == "backprop, normalised":
+        layers = stack(shape)
+        for index in range(len(layers) - 1, 1, -2):
+            layers.insert(index, keras.layers.BatchNormalization(momentum=0.9))
+        model = ff.SinglePassClassifier(layers, 10)
+        model.compile()
+    if "backprop" in kind:
         return ff.recipes.backprop_twin(model, adamw(setting, steps, 0.05, warm_up=0.05))
     twin = ff.recipes.backprop_twin(model)
     plain = keras.Sequential(
         [keras.Input(shape), keras.layers.Rescaling(1 / 78, -1.5), *twin.layers[1:]]
     )
-    local = ff.localize(plain, 4, collaboration=FORMS[setting])
+    gamma = FORMS.get(setting, "none")
+    local = ff.localize(plain, 4, collaboration=gamma, distillation=setting == "distilled")
     local.compile(adamw(3e-3, steps, 0.05, warm_up=0.05), twin.loss)
     return local
 
@@ -54,7 +61,7 @@ def run(folder, source, kind, setting):
         y, y_val = y[:5000], y_val[:2000]
     model = make(kind, x.shape[1:], EPOCHS * -(-len(x) // BATCH_SIZE), setting)
     model.fit(x, y, BATCH_SIZE, EPOCHS, verbose=0)
-    if kind == "backprop":
+    if "backprop" in kind:
         return {"error": error(model.predict(x_val, 200, verbose=0), y_val)}
     goodness = model.predict_goodness(x_val)
     return {
@@ -68,8 +75,9 @@ def rows():
     forms = {
         "FFClassifier": ["none", "previous", "all"],
         "SinglePassClassifier": list(FORMS),
-        "localize": ["none", "previous", "all"],
+        "localize": ["none", "distilled", "previous"],
         "backprop": [1e-3, 3e-3, 1e-2],
+        "backprop, normalised": [1e-3, 3e-3],
     }
     for kind, settings in forms.items():
         yield from (("cifar10-jpeg", kind, setting, 3) for setting in settings)

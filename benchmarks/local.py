@@ -29,11 +29,12 @@ def train(model, blocks, data, epochs, batch_size, rate, measure=error):
     optimizer = adamw(rate, epochs * math.ceil(len(y) / batch_size), 0.05, warm_up=0.1)
     trainer.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     start = time.perf_counter()
-    trainer.fit(x, y, batch_size, epochs, verbose=0)
+    trainer.fit(x, y, batch_size=batch_size, epochs=epochs, verbose=0)
     found = {"seconds": round(time.perf_counter() - start, 1), "epochs": epochs, "rate": rate}
     for name, each in {"error": model, "vote": None if blocks is None else trainer}.items():
         if each is not None:
-            found[name] = measure(each.predict(x_test, 128, verbose=0).astype("float32"), y_test)
+            scores = each.predict(x_test, batch_size=128, verbose=0)
+            found[name] = measure(scores.astype("float32"), y_test)
     return found
 
 

@@ -78,12 +78,12 @@ def measure(network, method, size, cap=None):
     steps = None if size == 32 or (cap and not local) else 32 // size
     optimizer = keras.optimizers.AdamW(gradient_accumulation_steps=steps)
     model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    model.fit(x, y, size, 3 if method == "layerwise" else 1, verbose=0)
+    model.fit(x, y, batch_size=size, epochs=3 if method == "layerwise" else 1, verbose=0)
     # The last block that learned takes one more update, which compiles nothing.
     if method == "layerwise":
         model.epochs_done.assign(2)
     start = time.perf_counter()
-    model.fit(x, y, size, verbose=0)
+    model.fit(x, y, batch_size=size, verbose=0)
     found = {"MiB": peak(), "seconds": round(time.perf_counter() - start, 1)}
     if local:
         model.evaluate(x, y, size, verbose=0)

@@ -9,6 +9,7 @@ import pytest
 import reference
 from helpers import accuracy, assert_same, blobs, differ, fit, reload, values
 from keras import layers
+from scipy.special import log_softmax, softmax
 
 import keras_ff as ff
 
@@ -83,10 +84,13 @@ def test_the_update_matches_numpy(mode):
 
     # The model's own head gets no γ.
     gamma = reference.gamma(logits(), mode) * np.array([1, 1, 0])[:, None, None]
+    vote = softmax(logits().mean(axis=0), axis=1)
 
     def loss(block):
-        scores = (logits() + gamma)[block]
-        return (weight * (np.logaddexp.reduce(scores, axis=1) - scores[range(8), Y[:8]])).mean()
+        logs = log_softmax((logits() + gamma)[block], axis=1)
+        # Without γ, the vote also teaches the model's own head.
+        targets = np.eye(3)[Y[:8]] + vote * (block == 2 and mode == "none")
+        return -(weight * (targets * logs).sum(axis=1)).mean()
 
     expected = [w - reference.slope(loss, i, w) for i, own in enumerate(weights) for w in own]
     local.train_on_batch(X[:8], Y[:8], sample_weight=weight)

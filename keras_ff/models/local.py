@@ -32,6 +32,8 @@ class LocalModel(FFModel):
         collaboration: As for `FFClassifier`. γ is the other heads' outputs before the final
             activation. The model's own head gets none, so that it still predicts by itself.
         schedule, voters, seed: As for `FFClassifier`, with blocks in place of FF layers.
+        distillation: How strongly a classifier's own head also learns from the vote of all heads,
+            beside your loss. It applies to one class per sample under a cross-entropy, without γ.
 
     Attributes:
         model: Your model.
@@ -56,9 +58,10 @@ class LocalModel(FFModel):
         schedule: Any = "joint",
         voters: Sequence[int] | None = None,
         seed: int | None = None,
+        distillation: float = 1.0,
         **kwargs: Any,
     ) -> None:
-        graph, objective = Graph(model, blocks), KerasLoss(head)
+        graph, objective = Graph(model, blocks), KerasLoss(head, distillation)
         kwargs.setdefault("dtype", model.dtype_policy)
         super().__init__(graph, objective, collaboration, schedule, voters, seed, **kwargs)
         objective.check_voters()
@@ -71,7 +74,7 @@ class LocalModel(FFModel):
 
     def get_config(self) -> dict[str, Any]:
         heads = migration.without_new_keras_defaults([serialize(head) for head in self.heads])
-        return {**super().get_config(), "heads": heads}
+        return {**super().get_config(), "heads": heads, "distillation": self.objective.distillation}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:

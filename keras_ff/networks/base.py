@@ -24,6 +24,8 @@ class Batch(NamedTuple):
     learners: tuple[int, ...] = ()
     #: The labels to try, as `(1, candidates, classes)`, if they are not all.
     candidates: Tensor = None
+    #: In training, the scores of the layers below. They have no gradient.
+    below: tuple[Tensor, ...] = ()
 
 
 class Weights(keras.layers.Layer):

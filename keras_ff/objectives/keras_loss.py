@@ -11,9 +11,10 @@ from keras_ff import backend
 from keras_ff.backend import Shape, Tensor, masks
 from keras_ff.layers.local_heads import Adapter, default_head
 from keras_ff.networks.base import Batch
-from keras_ff.objectives.base import Objective, Response, run
+from keras_ff.objectives.base import Objective, Response, run, stack
 from keras_ff.schedules import Layerwise
 from keras_ff.utils import labels, tensors
+from keras_ff.utils.arguments import check_number
 
 _OF_CLASSES = ("crossentropy", "hinge")
 
@@ -23,11 +24,13 @@ class KerasLoss(Objective):
 
     Args:
         head: Makes each head but the last, which is the model's own, from two shapes.
+        distillation: `LocalModel` explains it.
     """
 
     drops_unweighted = False
 
-    def __init__(self, head: Callable[[Shape, Shape], keras.layers.Layer] | None) -> None:
+    def __init__(self, head: Callable[[Shape, Shape], Any] | None, distillation: float) -> None:
+        self.distillation = check_number("distillation", distillation)
         self._make_head, self._loss_name = head, ""
         self._loss: Any = None
 
@@ -111,7 +114,20 @@ class KerasLoss(Objective):
         own_head = block is self.model.blocks[-1]
         scores = outputs[0] if own_head else self._head_scores(block, outputs, batch)
         mask = masks.get(outputs[0]) if own_head or len(scores.shape) == 3 else None
-        return Response(outputs, [masks.attach(ops.cast(scores, "float32"), mask)], {})
+        scores = masks.attach(ops.cast(scores, "float32"), mask)
+        return Response(
+            outputs, [scores], self._distance_from_vote(scores, batch) if own_head else {}
+        )
+
+    def _distance_from_vote(self, scores: Tensor, batch: Batch) -> dict[str, Tensor]:
+        """The KL divergence by which the vote teaches the model's own head."""
+        by_softmax = self.num_classes and "crossentropy" in self._loss_name
+        alike = self.model.collaboration.mode == "none"
+        if not (self.distillation and batch.below and by_softmax and alike):
+            return {}
+        vote = ops.log_softmax(ops.stop_gradient(ops.mean(stack([*batch.below, scores]), 1)))
+        divergence = ops.sum(ops.exp(vote) * (vote - ops.log_softmax(scores)), axis=1)
+        return {"distillation": self.distillation * ops.mean(divergence * batch.weight)}
 
     def _head_scores(self, block: Any, outputs: list[Tensor], batch: Batch) -> Tensor:
         model, mode = self.model, self.model.collaboration.mode

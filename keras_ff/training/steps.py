@@ -56,9 +56,8 @@ def _learn(model: Any, batch: Batch, scope: backend.Scope) -> tuple[Any, Any, An
         inputs = objective.inputs(batch)
         for block in blocks:
             variables = model.plan.learning_variables(block)
-            step = block_step(
-                block, objective, inputs, batch, variables, _after(awaited, variables)
-            )
+            seen, values = batch._replace(below=tuple(scores)), _after(awaited, variables)
+            step = block_step(block, objective, inputs, seen, variables, values)
             backend.assign(*step.state)
             scores.extend(step.scores)
             inputs = step.outputs
