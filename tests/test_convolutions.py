@@ -116,3 +116,12 @@ def test_the_label_stays_an_input_where_gains_cannot_serve():
     assert way(FFConv2D(2, 1), label_as="input") == "input"
     with pytest.raises(ValueError, match="label_as='input'"):
         way(FFConv2D(2, 1, goodness=lambda h: keras.ops.max(h, axis=1)), label_as="gain")
+
+
+@pytest.mark.parametrize(("voters", "shares"), [(None, [1, 2, 3]), ([1, 2], [0, 3, 3])])
+def test_later_convolutions_weigh_more_in_a_single_pass_unless_voters_are_chosen(voters, shares):
+    model = ff.SinglePassClassifier([FFConv2D(4, 1) for _ in range(3)], 3, voters=voters)
+    model.compile()
+    fit(model, X, Y)
+    logits = np.einsum("slc,l->sc", model.predict_goodness(X), shares) / 6
+    assert_same([model.predict(X, verbose=0)], [softmax(logits, axis=1)], 1e-5)

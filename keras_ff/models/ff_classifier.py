@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
 from keras_ff.backend import Tensor
-from keras_ff.layers.ff_block import holds
 from keras_ff.layers.label_gains import EXPONENTS
 from keras_ff.models.base import FFModel
 from keras_ff.networks.base import Batch
@@ -104,12 +102,10 @@ class FFClassifier(FFModel):
 
 
 def _takes_gains(chain: Chain, readout: bool, label_as: str) -> bool:
-    layers = [link.layer for link in chain.links]
-    possible = not readout and all(layer.goodness in EXPONENTS for layer in layers)
+    possible = not readout and all(link.layer.goodness in EXPONENTS for link in chain.links)
     if check_choice("label_as", label_as, ("auto", "input", "gain")) == "gain" and not possible:
         raise ValueError(
             "label_as='gain' needs goodness functions from `keras_ff.goodness`, and scores all "
             "labels at once without a read-out. Leave out `readout`, or pass label_as='input'."
         )
-    convolves = any(holds(layer, keras.layers.Conv2D) for layer in layers)
-    return label_as == "gain" or (label_as == "auto" and possible and convolves)
+    return label_as == "gain" or (label_as == "auto" and possible and chain.convolves)

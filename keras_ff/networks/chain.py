@@ -46,6 +46,11 @@ class Chain:
         self.names = [link.layer.name for link in self.links]
         self.owned: dict[str, Any] = {"chain": self.layers, "standardizer": None}
 
+    @property
+    def convolves(self) -> bool:
+        """Whether an FF layer holds a 2-D convolution."""
+        return any(holds(link.layer, plain_layers.Conv2D) for link in self.links)
+
     def declare(self, x: Any) -> None:
         """Takes the shapes of the inputs from a first batch."""
         embeds = holds(self.layers[0], plain_layers.Embedding)

@@ -11,6 +11,7 @@ from keras_ff.layers.class_heads import NORMALIZERS, ClassGroups, ClassProjectio
 from keras_ff.networks.base import Batch
 from keras_ff.objectives.base import Response
 from keras_ff.objectives.goodness import GoodnessObjective
+from keras_ff.objectives.presets import PRESETS, Preset
 from keras_ff.utils.arguments import check_choice, check_count
 
 _GROUP_SCALE = 4.0
@@ -31,6 +32,9 @@ class ClassHeads(GoodnessObjective):
             check_choice("head_normalization", normalization, NORMALIZERS)
         self.normalization = normalization
         self.shields_heads = head == "projection"
+
+    def preset_for(self, loss: Any) -> Preset:
+        return PRESETS[7 if self.model.network.convolves else 0]
 
     def make_head(self, layer: Any) -> keras.layers.Layer:
         name = f"{layer.name}_head"

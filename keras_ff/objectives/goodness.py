@@ -86,11 +86,13 @@ class GoodnessObjective(Objective):
 
     def votes(self, scores: Tensor) -> Tensor:
         votes = ops.log(ops.add(scores, 1e-7)) if self._by_ratio else scores
-        if self.model.preset.favours_first and self.model.collaboration.mode == "none":
-            votes = ops.divide(
-                votes, np.arange(1, scores.shape[1] + 1, dtype="float32")[:, None] ** 2
-            )
-        return votes
+        model, depth = self.model, len(self.model.block_names)
+        ranks = np.arange(1, scores.shape[1] + 1, dtype="float32")[:, None]
+        if model.collaboration.mode != "none":
+            return votes
+        if model.preset.favours_last and len(model.voters) == depth:
+            return ops.multiply(votes, ranks * 2 / (depth + 1))
+        return ops.divide(votes, ranks**2) if model.preset.favours_first else votes
 
     def momentum_gain(self) -> float:
         # A mean over the units divides each gradient by their number.

@@ -29,6 +29,8 @@ class Preset(NamedTuple):
     log_scale: float = 0.0
     #: Whether layer `n` has a weight of `1 / n²` in a vote without γ, because it learns later.
     favours_first: bool = False
+    #: Whether that weight grows with `n`, because later convolutions see more of an image.
+    favours_last: bool = False
 
 
 #: A saved model names its preset by position. Add presets, and never change what one predicts.
@@ -63,6 +65,7 @@ PRESETS = (
     Preset(0.003, 100, momentum_gain=1.0, label_scale=20.0, least_threshold=0.0),
     Preset(0.003, 100, momentum_gain=1.0, label_scale=20.0, log_scale=4.0),
     Preset(0.003, 100, momentum_gain=1.0, label_scale=20.0),
+    Preset(0.003, 100, favours_last=True),  # A single pass through convolutions.
 )
 
 
