@@ -45,7 +45,7 @@ class Results(dict):
         """Runs `measure(*arguments)` unless its result is already there."""
         if name not in self and re.search(self.only, name):
             keras.utils.set_random_seed(seed)
-            self[name] = {**measure(*arguments), "machine": describe_machine()}
+            self[name] = {"machine": describe_machine(), **measure(*arguments)}
             rows = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in self.items())
             self.path.parent.mkdir(parents=True, exist_ok=True)
             draft = self.path.with_suffix(".tmp")

@@ -18,7 +18,7 @@ import keras
 import networks
 import numpy as np
 import psutil
-from common import IMAGES, parse_options, print_table
+from common import IMAGES, describe_machine, parse_options, print_table
 from matplotlib.figure import Figure
 
 import keras_ff as ff
@@ -90,7 +90,7 @@ def measure(network, method, size, cap=None):
         with tempfile.TemporaryDirectory() as folder:
             model.save(f"{folder}/model.keras")
         found["with validation and saving"] = peak()
-    return found
+    return found | {"machine": describe_machine()}
 
 
 def in_a_process(backend, run):
