@@ -114,7 +114,8 @@ def draw(results):
             point = found["seconds"], found["MiB"]
             ax.plot(*point, "o", color=ours if method in ("joint", "layerwise") else theirs)
             label = method + f", batches of {size}" * (size != "32")
-            ax.annotate(label, point, (5, 3), textcoords="offset points", fontsize=8)
+            lift = 3 if method == "backprop" else -8
+            ax.annotate(label, point, (6, lift), textcoords="offset points", fontsize=8)
     ax.margins(x=0.3)
     ax.set(xlim=0, ylim=0)
     style.finish(

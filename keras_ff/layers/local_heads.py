@@ -47,15 +47,10 @@ def _convolution(hidden: Tensor, width: int, strides: int) -> Tensor:
 
 def _pooled_image(hidden: Tensor, width: int) -> Tensor:
     """Convolutions let the block keep features that only later layers can combine into a class."""
-    # A mean would lose too much of so few channels, so a convolution does the last halving.
-    narrow = hidden.shape[-1] <= _LEAST_WIDTH and (hidden.shape[1] or 0) >= 2 * _MOST_SIDE
-    side = 2 * _MOST_SIDE if narrow else _MOST_SIDE
-    window = [max((length or 0) // side, 1) for length in hidden.shape[1:3]]
+    window = [max((length or 0) // _MOST_SIDE, 1) for length in hidden.shape[1:3]]
     if max(window) > 1:
         hidden = layers.AveragePooling2D(window)(hidden)
-    if narrow:
-        hidden = _convolution(hidden, width, 2)
-    elif hidden.shape[-1] > 2 * width:
+    if hidden.shape[-1] > 2 * width:
         hidden = layers.Conv2D(width, 1, use_bias=False)(hidden)
     hidden = _convolution(_convolution(hidden, width, 2), width, 1)
     return layers.GlobalAveragePooling2D()(hidden)
