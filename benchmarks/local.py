@@ -25,7 +25,8 @@ from keras_ff.recipes.parts import adamw
 def train(model, blocks, data, epochs, batch_size, rate, measure=error):
     """Trains `model` by backprop if `blocks` is `None`. Measures the model itself, and the vote."""
     x, y, x_test, y_test = data
-    trainer = model if blocks is None else ff.localize(model, blocks)
+    options = blocks if isinstance(blocks, dict) else {"blocks": blocks}
+    trainer = model if blocks is None else ff.localize(model, **options)
     optimizer = adamw(rate, epochs * math.ceil(len(y) / batch_size), 0.05, warm_up=0.1)
     trainer.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     start = time.perf_counter()
@@ -148,11 +149,13 @@ RUNS = {
     },
     "resnet20 | backprop": (resnet20, None),
     "resnet20 | 4 blocks": (resnet20, 4),
+    "resnet20 | 4 blocks, distilled": (resnet20, {"blocks": 4, "distillation": 1}),
     "resnet18 | backprop": (resnet18, None),
     "resnet18 | 4 blocks": (resnet18, 4),
+    "resnet18 | 4 blocks, distilled": (resnet18, {"blocks": 4, "distillation": 1}),
     "resnet18 | frozen": (resnet18, None, True),
     "distilbert | backprop": (distilbert, None),
-    "distilbert | 3 blocks": (distilbert, 3),
+    "distilbert | 3 blocks, distilled": (distilbert, {"blocks": 3, "distillation": 1}),
     "distilbert | frozen": (distilbert, None, True),
 }
 

@@ -67,12 +67,13 @@ def test_under_gamma_the_lower_heads_add_up_to_a_prediction():
     assert_same([local.predict(X, verbose=0)], [(lower + model.predict(X, verbose=0)) / 2], 1e-5)
 
 
-@pytest.mark.parametrize("mode", ["none", "previous", "all"])
-def test_the_update_matches_numpy(mode):
+@pytest.mark.parametrize(
+    ("mode", "distillation"), [("none", 0), ("none", 0.5), ("previous", 0), ("all", 0)]
+)
+def test_the_update_matches_numpy(mode, distillation):
     model, weight = mlp(layers.Dense(3, "softmax")), np.linspace(0, 2, 8)
-    local = local_of(
-        model, "sparse_categorical_crossentropy", keras.optimizers.SGD(1.0), collaboration=mode
-    )
+    name, sgd = "sparse_categorical_crossentropy", keras.optimizers.SGD(1.0)
+    local = local_of(model, name, sgd, collaboration=mode, distillation=distillation)
     weights = [[w.astype("float64") for w in values(own)] for own in local.block_variables]
 
     def logits():
@@ -88,8 +89,7 @@ def test_the_update_matches_numpy(mode):
 
     def loss(block):
         logs = log_softmax((logits() + gamma)[block], axis=1)
-        # Without γ, the vote also teaches the model's own head.
-        targets = np.eye(3)[Y[:8]] + vote * (block == 2 and mode == "none")
+        targets = np.eye(3)[Y[:8]] + vote * distillation * (block == 2)
         return -(weight * (targets * logs).sum(axis=1)).mean()
 
     expected = [w - reference.slope(loss, i, w) for i, own in enumerate(weights) for w in own]

@@ -58,7 +58,7 @@ class LocalModel(FFModel):
         schedule: Any = "joint",
         voters: Sequence[int] | None = None,
         seed: int | None = None,
-        distillation: float = 1.0,
+        distillation: float = 0.0,
         **kwargs: Any,
     ) -> None:
         graph, objective = Graph(model, blocks), KerasLoss(head, distillation)
