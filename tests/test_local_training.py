@@ -154,3 +154,8 @@ def test_lora_trains_its_own_weights_alone():
     assert_same(values(frozen), before[0])
     assert all(differ([a], [b]) for a, b in zip(values(adapters), before[1], strict=True))
     assert not set(map(id, frozen)) & set(map(id, local.optimized_variables))
+
+
+def test_distillation_is_refused_where_it_would_do_nothing():
+    with pytest.raises(ValueError, match="`distillation` needs"):
+        local_of(mlp(layers.Dense(1)), "mse", distillation=1)

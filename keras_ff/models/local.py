@@ -33,7 +33,7 @@ class LocalModel(FFModel):
             activation. The model's own head gets none, so that it still predicts by itself.
         schedule, voters, seed: As for `FFClassifier`, with blocks in place of FF layers.
         distillation: How strongly a classifier's own head also learns from the vote of all heads,
-            beside your loss. It applies to one class per sample under a cross-entropy, without γ.
+            beside your loss. It needs one class per sample, a cross-entropy and no γ.
 
     Attributes:
         model: Your model.

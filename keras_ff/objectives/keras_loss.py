@@ -79,6 +79,12 @@ class KerasLoss(Objective):
         self.num_classes = (
             shape[1] if "categorical" in self._loss_name and len(shape) == 2 else None
         )
+        by_softmax = self.num_classes and "crossentropy" in self._loss_name
+        if self.distillation and not (by_softmax and self.model.collaboration.mode == "none"):
+            raise ValueError(
+                "`distillation` needs one class per sample, a categorical cross-entropy and "
+                f"collaboration='none'. Leave it out. Received: loss={loss!r}"
+            )
         return loss
 
     def check_targets(self, y: Any) -> np.ndarray | None:
@@ -121,9 +127,7 @@ class KerasLoss(Objective):
 
     def _distance_from_vote(self, scores: Tensor, batch: Batch) -> dict[str, Tensor]:
         """The KL divergence by which the vote teaches the model's own head."""
-        by_softmax = self.num_classes and "crossentropy" in self._loss_name
-        alike = self.model.collaboration.mode == "none"
-        if not (self.distillation and batch.below and by_softmax and alike):
+        if not (self.distillation and batch.below):
             return {}
         vote = ops.log_softmax(ops.stop_gradient(ops.mean(stack([*batch.below, scores]), 1)))
         divergence = ops.sum(ops.exp(vote) * (vote - ops.log_softmax(scores)), axis=1)
