@@ -106,7 +106,7 @@ def stripes(samples, seed):
 @pytest.mark.parametrize(
     "kind",
     [
-        ff.FFClassifier,
+        lambda *a: ff.FFClassifier(*a, label_as="input"),
         ff.SinglePassClassifier,
         lambda *a: ff.SinglePassClassifier(*a, head="groups"),
     ],

@@ -34,7 +34,7 @@ class ClassHeads(GoodnessObjective):
         self.shields_heads = head == "projection"
 
     def preset_for(self, loss: Any) -> Preset:
-        return PRESETS[7 if self.model.network.convolves else 0]
+        return PRESETS[7 if self.model.network.convolves and self.head == "projection" else 0]
 
     def make_head(self, layer: Any) -> keras.layers.Layer:
         name = f"{layer.name}_head"
