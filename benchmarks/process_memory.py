@@ -25,13 +25,14 @@ import keras_ff as ff
 from keras_ff.plots import style
 
 #: The network, the method, and the size of the batches that add up to one update of 32 samples.
+#: Backprop accumulates their gradients, and `localize` takes them as micro-batches.
 RUNS = [
     *(("mlp", "backprop", size) for size in (32, 4, 1)),
     *(("mlp", method, 32) for method in ("rematerialised", "LoRA", "frozen", "joint", "layerwise")),
     *(("mlp", method, 4) for method in ("joint", "layerwise")),
-    *(("bert", method, 4) for method in ("backprop", "layerwise")),
-    ("bert", "joint", 32),
-    *(("resnet50", method, 32) for method in ("backprop", "joint")),
+    *(("bert", method, 4) for method in ("backprop", "joint", "layerwise")),
+    ("bert", "backprop", 1),
+    *(("resnet50", method, size) for method in ("backprop", "joint") for size in (32, 8)),
 ]
 # Only PyTorch asks the system for no more memory than it uses, so a cap is shown there.
 CAP = 1000
@@ -73,9 +74,10 @@ def measure(network, method, size, cap=None):
     (model, x), y = build(network, method), np.arange(32) % 10
     if local := method in ("joint", "layerwise"):
         schedule = ff.Layerwise(1) if method == "layerwise" else "joint"
-        model = ff.localize(model, 16 if network == "resnet50" else 12, schedule=schedule)
+        blocks, micro = 16 if network == "resnet50" else 12, size if size < 32 else None
+        model, size = ff.localize(model, blocks, schedule=schedule, micro_batch_size=micro), 32
     # Under a cap, backprop is spared even the sums of accumulation.
-    steps = None if size == 32 or (cap and not local) else 32 // size
+    steps = None if size == 32 or cap else 32 // size
     optimizer = keras.optimizers.AdamW(gradient_accumulation_steps=steps)
     model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     model.fit(x, y, batch_size=size, epochs=3 if method == "layerwise" else 1, verbose=0)
@@ -86,7 +88,7 @@ def measure(network, method, size, cap=None):
     model.fit(x, y, batch_size=size, verbose=0)
     found = {"MiB": peak(), "seconds": round(time.perf_counter() - start, 1)}
     if local:
-        model.evaluate(x, y, size, verbose=0)
+        model.evaluate(x, y, verbose=0)
         with tempfile.TemporaryDirectory() as folder:
             model.save(f"{folder}/model.keras")
         found["with validation and saving"] = peak()

@@ -15,6 +15,7 @@ from keras_ff.backend.failures import DeferredInterrupt, keeping_state
 from keras_ff.backend.feeding import as_stream
 from keras_ff.backend.gradients import after, densify, vjp
 from keras_ff.backend.keras_gaps import dtype_policy, loss_object, resize
+from keras_ff.backend.loops import accumulate
 from keras_ff.backend.state import Scope, assign, compiled, eagerly, repeatable, run_step
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Scope",
     "Shape",
     "Tensor",
+    "accumulate",
     "after",
     "aliases",
     "as_stream",

@@ -51,16 +51,17 @@ def vjp(
     return detached, rest, backward
 
 
-def after(earlier: Sequence[Tensor], value: Tensor) -> Tensor:
-    """`value`, unchanged, but not to be had until `earlier` have been computed.
+def after(earlier: Sequence[Tensor], values: Any) -> Any:
+    """A tensor or a tree of them, unchanged, but not to be had until `earlier` have been computed.
 
     XLA on a CPU ignores control edges and barriers when it orders its work, so this adds a zero
     that it cannot foresee.
     """
     if NAME == "torch" or not earlier:
-        return value
+        return values
     probe = sum(ops.sum(ops.cast(ops.ravel(densify(t))[:1], "float32")) for t in earlier)
-    return value + ops.cast(ops.logical_and(probe > 1, probe < 0), value.dtype)
+    never = ops.logical_and(probe > 1, probe < 0)
+    return keras.tree.map_structure(lambda value: value + ops.cast(never, value.dtype), values)
 
 
 def waiting_for(earlier: Sequence[Tensor]) -> contextlib.AbstractContextManager[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from keras_ff.backend.common import NAME, Logs, Tensor
+from keras_ff.backend.gradients import after
 
 if NAME == "tensorflow":
     import tensorflow as tf
@@ -26,12 +27,15 @@ class Scope(keras.StatelessScope):
     def __init__(self, values: Sequence[tuple[keras.Variable, Tensor]] = ()) -> None:
         super().__init__(values, collect_losses=True)
         self.assigned: dict[int, keras.Variable] = {}
+        #: Seeds are held back until these have been computed. On JAX, XLA would otherwise begin by
+        #: drawing the random numbers of all blocks.
+        self.awaited: Sequence[Tensor] = ()
 
     def get_current_value(self, variable: keras.Variable) -> Tensor:
         value = super().get_current_value(variable)
         if value is None and self.original_scope is not None:
-            return self.original_scope.get_current_value(variable)
-        return value
+            value = self.original_scope.get_current_value(variable)
+        return after(self.awaited, value) if NAME == "jax" and variable.dtype == "uint32" else value
 
     def add_update(self, update: tuple[keras.Variable, Tensor]) -> None:
         super().add_update(update)

@@ -42,6 +42,9 @@ class FFModel(keras.Model):
         minimize_goodness: Give true candidates low goodness, and vote for the lowest.
     """
 
+    #: `LocalModel` explains it.
+    micro_batch_size: int | None = None
+
     def __init__(
         self,
         layers: Any,

@@ -11,7 +11,7 @@ from keras_ff.networks.graph import Ends, Graph
 from keras_ff.networks.tracing import claim_weights
 from keras_ff.objectives.keras_loss import KerasLoss
 from keras_ff.utils import migration
-from keras_ff.utils.arguments import deserialize, register, serialize
+from keras_ff.utils.arguments import check_count, deserialize, register, serialize
 
 
 @register
@@ -34,6 +34,8 @@ class LocalModel(FFModel):
         schedule, voters, seed: As for `FFClassifier`, with blocks in place of FF layers.
         distillation: How strongly a classifier's own head also learns from the vote of all heads,
             beside your loss. It needs one class per sample, a cross-entropy and no γ.
+        micro_batch_size: Saves memory. Each block takes a batch this many samples at a time, and
+            makes one update from them all. Batch normalisation then sees only that many.
 
     Attributes:
         model: Your model.
@@ -59,11 +61,19 @@ class LocalModel(FFModel):
         voters: Sequence[int] | None = None,
         seed: int | None = None,
         distillation: float = 0.0,
+        micro_batch_size: int | None = None,
         **kwargs: Any,
     ) -> None:
         graph, objective = Graph(model, blocks), KerasLoss(head, distillation)
         kwargs.setdefault("dtype", model.dtype_policy)
         super().__init__(graph, objective, collaboration, schedule, voters, seed, **kwargs)
+        if micro_batch_size is not None:
+            self.micro_batch_size = check_count("micro_batch_size", micro_batch_size)
+            if self.collaboration.mode == "all":
+                raise ValueError(
+                    "collaboration='all' first runs the whole batch through every block. Use "
+                    "'previous' or 'none', or leave out `micro_batch_size`."
+                )
         objective.check_voters()
         self.vote_scale.assign(objective.vote_scale(list(self.voters)))
 
@@ -74,7 +84,11 @@ class LocalModel(FFModel):
 
     def get_config(self) -> dict[str, Any]:
         heads = migration.without_new_keras_defaults([serialize(head) for head in self.heads])
-        return {**super().get_config(), "heads": heads, "distillation": self.objective.distillation}
+        return super().get_config() | {
+            "heads": heads,
+            "distillation": self.objective.distillation,
+            "micro_batch_size": self.micro_batch_size,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:

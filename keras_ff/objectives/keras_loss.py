@@ -75,6 +75,11 @@ class KerasLoss(Objective):
             )
         self._loss = backend.loss_object(loss)
         self._loss_name = getattr(getattr(self._loss, "fn", None), "__name__", "")
+        if self.model.micro_batch_size and self._loss.reduction != "sum_over_batch_size":
+            raise ValueError(
+                "Micro-batches are averaged, so the loss must be a mean. Drop its `reduction` "
+                f"or `micro_batch_size`. Received: reduction={self._loss.reduction!r}"
+            )
         shape = self.model.network.logits.shape
         self.num_classes = (
             shape[1] if "categorical" in self._loss_name and len(shape) == 2 else None

@@ -9,7 +9,7 @@ from keras import ops
 from keras_ff import backend
 from keras_ff.backend import Tensor, masks
 from keras_ff.networks.base import Batch
-from keras_ff.objectives.base import Objective
+from keras_ff.objectives.base import Objective, stack
 from keras_ff.utils import tensors
 
 
@@ -59,6 +59,15 @@ def block_step(
         return found, to_weights([*to_scores([scale] * len(found)), scale])
 
     return BlockStep(outputs, scores, (assigned, state), penalties, learn)
+
+
+def gamma_for(model: Any, known: list[Tensor], indices: range) -> list[Tensor]:
+    """γ for some layers, from the scores that are known from the first layer on."""
+    objective, collaboration = model.objective, model.collaboration
+    if collaboration.mode == "none" or len(known) == 1:
+        return [None] * len(indices)
+    gamma = collaboration.gamma(stack(known), objective.scales(), indices)
+    return [gamma[:, row] if objective.takes_gamma(i) else None for row, i in enumerate(indices)]
 
 
 def local_losses(

@@ -25,7 +25,8 @@ def fit(model: Any, *args: Any, **kwargs: Any) -> keras.callbacks.History:
     source = data.labelled(model, arrays, batch_size, steps, given["class_weight"])
     if hasattr(given["x"], "columns") and model.network.inputs.columns is None:
         model.network.inputs.columns = list(map(str, given["x"].columns))
-    held_out, held_size = given["validation_data"], given["validation_batch_size"] or batch_size
+    held_out = given["validation_data"]
+    held_size = given["validation_batch_size"] or model.micro_batch_size or batch_size
     if held_out is not None:
         held_out = data.labelled(model, held_out, held_size, given["validation_steps"])
     elif given["validation_split"] and isinstance(source, Arrays):
@@ -80,7 +81,8 @@ def evaluate(
     if not inside_fit:
         source = data.labelled(model, (x, y, sample_weight), batch_size or 32, steps)
         if isinstance(source, Arrays) and batch_size is None:
-            source.batch_size = prediction.batch_size_for(model, source.data[0], most=32)
+            most = model.micro_batch_size or 32
+            source.batch_size = prediction.batch_size_for(model, source.data[0], most=most)
         x, model.plan.forms["test"] = data.for_keras(model, source)
         if not isinstance(callbacks, keras.callbacks.CallbackList):
             callbacks = [interrupt, *keras.tree.flatten(callbacks or [])]

@@ -11,7 +11,15 @@ from keras_ff.backend import Logs, Tensor, masks
 from keras_ff.networks.base import Batch
 from keras_ff.objectives.base import combine, run, stack
 from keras_ff.training import batches, metrics
-from keras_ff.training.block_step import BlockStep, block_step, local_losses, regularization, shares
+from keras_ff.training.block_step import (
+    BlockStep,
+    block_step,
+    gamma_for,
+    local_losses,
+    regularization,
+    shares,
+)
+from keras_ff.training.micro_batches import step_in_parts
 from keras_ff.utils import tensors
 
 # Under γ "all", a first pass would cost more time than holding so few blocks costs memory.
@@ -56,8 +64,12 @@ def _learn(model: Any, batch: Batch, scope: backend.Scope) -> tuple[Any, Any, An
         inputs = objective.inputs(batch)
         for block in blocks:
             variables = model.plan.learning_variables(block)
-            seen, values = batch._replace(below=tuple(scores)), _after(awaited, variables)
-            step = block_step(block, objective, inputs, seen, variables, values)
+            seen, scope.awaited = batch._replace(below=tuple(scores)), awaited
+            if model.micro_batch_size:
+                step = step_in_parts(model, block, inputs, seen, variables, awaited)
+            else:
+                values = _after(awaited, variables)
+                step = block_step(block, objective, inputs, seen, variables, values)
             backend.assign(*step.state)
             scores.extend(step.scores)
             inputs = step.outputs
@@ -72,7 +84,7 @@ def _learn(model: Any, batch: Batch, scope: backend.Scope) -> tuple[Any, Any, An
         awaited = known[-1:]
     with backend.repeatable(model.seed_generator, model.steps_done):
         for block, variables, step in list(steps) if all_ways and known is scores else steps:
-            own_losses, grads = step.learn(_gamma(model, known, block.indices), scale)
+            own_losses, grads = step.learn(gamma_for(model, known, block.indices), scale)
             losses += own_losses
             penalties |= step.penalties | {
                 "loss": penalties.get("loss", 0) + step.penalties["loss"]
@@ -98,15 +110,6 @@ def _after(awaited: list[Tensor], variables: list[keras.Variable]) -> list[Tenso
     return [backend.after(awaited, value) if v is gate else value for v, value in pairs]
 
 
-def _gamma(model: Any, known: list[Tensor], indices: range) -> list[Tensor]:
-    """γ for some layers, from the scores that are known from the first layer on."""
-    objective, collaboration = model.objective, model.collaboration
-    if collaboration.mode == "none" or len(known) == 1:
-        return [None] * len(indices)
-    gamma = collaboration.gamma(stack(known), objective.scales(), indices)
-    return [gamma[:, row] if objective.takes_gamma(i) else None for row, i in enumerate(indices)]
-
-
 def test(model: Any, data: Any) -> Logs:
     batch, samples = batches.read(model, data)
     objective = model.objective
@@ -115,7 +118,7 @@ def test(model: Any, data: Any) -> Logs:
         _, scores, named = objective.respond(model.plan.started, batch)
         penalties = shares(named, scope.losses + regularization(model.trainable_weights))
     indices = range(len(scores))
-    losses = local_losses(objective, indices, scores, _gamma(model, scores, indices), batch)
+    losses = local_losses(objective, indices, scores, gamma_for(model, scores, indices), batch)
     scores, losses = _with_later_blocks(model, batch, scores, losses)
     if metrics.compiled(model) is not None:
         metrics.update(model, batch, model.vote(stack(scores)), samples.factor)
@@ -132,7 +135,7 @@ def _with_later_blocks(
     """
     later = range(len(scores), len(model.block_names))
     blank = [masks.attach(ops.zeros_like(scores[-1]), masks.get(scores[-1])) for _ in later]
-    gamma = _gamma(model, scores + blank, later) if later else []
+    gamma = gamma_for(model, scores + blank, later) if later else []
     return scores + blank, losses + local_losses(model.objective, later, blank, gamma, batch)
 
 
