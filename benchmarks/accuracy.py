@@ -18,8 +18,8 @@ import keras_ff as ff
 from keras_ff.recipes import tuned_conv, tuned_dense, tuned_ff_conv
 from keras_ff.recipes.parts import adamw
 
-QUICK = {"collaboration": "none"}
 NARROW = ((16,), (48,), (96, 96), (128,))
+FASHION = {"shift": 1, "flip": True}
 
 
 def defaults(input_shape, num_classes, steps, backprop):
@@ -46,15 +46,20 @@ ROWS = {
     "dense, MNIST": ("mnist.npz", tuned_dense, {}, 28),
     "dense, MNIST, longer": ("mnist.npz", hinton, {}, 50),
     "dense, Fashion-MNIST": ("fashion_mnist.npz", tuned_dense, {"dropout": 0.1}, 36),
-    "conv, MNIST": ("mnist.npz", tuned_conv, {**QUICK, "stages": NARROW, "shift": 2}, 8),
+    "conv, MNIST": ("mnist.npz", tuned_conv, {"stages": NARROW, "shift": 2}, 8),
     "conv, Fashion-MNIST": (
         "fashion_mnist.npz",
         tuned_conv,
-        {**QUICK, "shift": 1, "flip": True},
-        12,
+        {**FASHION, "stages": ((32,), (96, 96), (192, 192))},
+        16,
     ),
-    "conv, CIFAR-10 (JPEG)": ("cifar10-jpeg", tuned_conv, {"flip": True}, 16),
-    "labelled conv, Fashion-MNIST": ("fashion_mnist.npz", labelled, {"shift": 1, "flip": True}, 6),
+    "conv, CIFAR-10 (JPEG)": (
+        "cifar10-jpeg",
+        tuned_conv,
+        {"stages": ((64,), (128,), (256, 256), (256,)), "shift": 3, "flip": True},
+        30,
+    ),
+    "labelled conv, Fashion-MNIST": ("fashion_mnist.npz", labelled, FASHION, 6),
     "labelled conv, CIFAR-10 (JPEG)": ("cifar10-jpeg", labelled, {"flip": True}, 6),
 }
 
@@ -63,11 +68,14 @@ def run(options, backprop, source, recipe, settings, epochs):
     data = load(options.data, source, options.validation)
     convolves = recipe in (tuned_conv, labelled)
     keras.config.set_dtype_policy("mixed_bfloat16" if convolves else "float32")
-    batch_size = 128 if convolves else 200
+    batch_size = 256 if convolves else 200
     steps = epochs * math.ceil(len(data.x_train) / batch_size)
     start = time.perf_counter()
     model = recipe(data.x_train.shape[1:], data.num_classes, steps, **settings, backprop=backprop)
     found = {**train(model, data, epochs, batch_size), "seconds": time.perf_counter() - start}
+    if settings.get("flip"):
+        both = (model.predict(x, 200, verbose=0) for x in (data.x_test, data.x_test[:, :, ::-1]))
+        found["with mirror images"] = error(sum(both), data.y_test)
     if not backprop:
         goodness = model.predict_goodness(data.x_test)
         found["layers"] = [error(layer, data.y_test) for layer in goodness.swapaxes(0, 1)]

@@ -144,14 +144,19 @@ class GoodnessCrossentropy(LocalLoss):
 
     Args:
         scale: The default suits goodness of about 1, such as a mean of squares.
+        label_smoothing: The share of the target that is spread evenly over all candidates. It keeps
+            a layer from growing ever surer of the samples that it already has right.
 
     Examples:
         >>> round(float(ff.losses.GoodnessCrossentropy(1.0)([[1, 0, 0]], [[2.0, 2.0, 2.0]])), 4)
         1.0986
     """
 
-    def __init__(self, scale: float = 4.0, name: str | None = None) -> None:
+    def __init__(
+        self, scale: float = 4.0, name: str | None = None, label_smoothing: float = 0.0
+    ) -> None:
         super().__init__(name=name)
+        self.label_smoothing = check_number("label_smoothing", label_smoothing, 0, 1)
         self.scale = check_number("scale", scale, ends="()")
 
     @property
@@ -159,7 +164,8 @@ class GoodnessCrossentropy(LocalLoss):
         return self.scale
 
     def call(self, y_true: Tensor, goodness: Tensor) -> Tensor:
-        return -ops.sum(y_true * ops.log_softmax(self.scale * goodness), axis=-1)
+        targets = y_true + self.label_smoothing * (1 / goodness.shape[-1] - y_true)
+        return -ops.sum(targets * ops.log_softmax(self.scale * goodness), axis=-1)
 
 
 @register

@@ -123,6 +123,16 @@ def test_momentum_of_a_model_that_its_first_step_builds():
     assert plot.history["velocity"] == {"layer 1": pytest.approx([2, 3, 3.5])}
 
 
+def test_momentum_under_muon_follows_each_weight_by_its_own_law():
+    """The gradient is 2 for the kernel, which Muon takes, and 1 for the bias, which Adam takes."""
+    model, plot = keras.Sequential([keras.Input((1, 1)), keras.layers.Conv1D(1, 1)]), MomentumPlot()
+    model.compile(ff.optimizers.ConvMuon(momentum=0.5), "mae")
+    fit(model, np.full((2, 1, 1), 2.0), np.full((2, 1, 1), -1e3), batch_size=1, callbacks=[plot])
+    names = "velocity", "gradient", "terminal_velocity"
+    found = [plot.history[name]["layer 1"][1] for name in names]
+    assert found == pytest.approx(np.hypot([3, 2, 4], [0.19, 1, 1]), rel=1e-4)
+
+
 def test_a_gradient_that_brakes_is_misaligned():
     assert push(keras.optimizers.SGD(0.01, 0.9), [[1], [-1]])["alignment"][1] == pytest.approx(-1)
 

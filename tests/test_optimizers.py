@@ -8,7 +8,7 @@ import pytest
 from helpers import accuracy, assert_same, blobs, classifier, fit, reload, values
 from keras import ops
 
-from keras_ff.optimizers import DecayingAdam, DragMomentum, EWAMomentum, Momentum
+from keras_ff.optimizers import ConvMuon, DecayingAdam, DragMomentum, EWAMomentum, Momentum
 
 GRADIENTS = np.random.default_rng(0).normal(size=(20, 4)).astype("float32")
 FALLING = keras.optimizers.schedules.PiecewiseConstantDecay([1], [0.1, 0.01])
@@ -187,3 +187,22 @@ assert_same(train(mirrored), train(tf.distribute.OneDeviceStrategy("CPU:0")), 1e
 def test_bad_settings(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("float16", 0.05)])
+def test_conv_muon_evens_out_a_kernel_and_leaves_the_rest_to_adam(precision, tolerance):
+    layer = keras.layers.Conv2D(5, 2, kernel_initializer="zeros")
+    layer.build((None, 4, 4, 3))
+    gradient = 1e-9 * np.random.default_rng(0).normal(size=(12, 5)).astype("float32")
+    optimizer = ConvMuon(0.1, precision, ns_steps=3, weight_decay=None, adam_weight_decay=None)
+    optimizer = ConvMuon.from_config(optimizer.get_config())
+    grads = [gradient.reshape(2, 2, 3, 5), np.full(5, 7, "float32")]
+    optimizer.apply(list(map(ops.convert_to_tensor, grads)), layer.weights)
+    # Each turn of the iteration applies one polynomial to the singular values.
+    left, sizes, right = np.linalg.svd(gradient.astype("float64"), full_matrices=False)
+    sizes /= np.linalg.norm(sizes)
+    for _ in range(3):
+        sizes = 3.4445 * sizes - 4.775 * sizes**3 + 2.0315 * sizes**5
+    kernel, bias = values(layer.weights)
+    step = -kernel.reshape(12, 5) / (0.1 * 0.2 * np.sqrt(12))
+    assert_same([step, bias], [left * sizes @ right, np.full(5, -0.1)], tolerance)

@@ -24,8 +24,18 @@ SMALL, STEPS = {"input_shape": (8, 8), "widths": (128, 64)}, 200
         lambda: recipes.hinton_readout(num_classes=10, steps=STEPS, **SMALL),
         lambda: recipes.hinton_recurrent(num_classes=10, steps=STEPS, **SMALL),
         lambda: recipes.tuned_ff_conv((8, 8), 10, STEPS, [[16], [32]]),
+        lambda: recipes.tuned_conv((8, 8), 10, STEPS, [[16], [32]], backprop=True),
     ],
-    ids=["collaboration", "pairs", "twin", "supervised", "readout", "recurrent", "conv"],
+    ids=[
+        "collaboration",
+        "pairs",
+        "twin",
+        "supervised",
+        "readout",
+        "recurrent",
+        "conv",
+        "its twin",
+    ],
 )
 def test_classifiers(make, tmp_path):
     model = make()

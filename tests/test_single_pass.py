@@ -109,8 +109,9 @@ def stripes(samples, seed):
         lambda *a: ff.FFClassifier(*a, label_as="input"),
         ff.SinglePassClassifier,
         lambda *a: ff.SinglePassClassifier(*a, head="groups"),
+        lambda *a: ff.SinglePassClassifier(*a, head_filters=16),
     ],
-    ids=["label input", "projection", "groups"],
+    ids=["label input", "projection", "groups", "convolved"],
 )
 def test_convolutions_learn_locally_and_save(kind, tmp_path):
     def trained(last_filters):
@@ -196,3 +197,26 @@ def test_a_projection_reads_each_region_of_an_image():
     pooled = [squares[:, r : r + 3, c : c + 2].sum(axis=(1, 2)) / 6 for r in (0, 3) for c in (0, 2)]
     scores = zscore(np.hstack(pooled), axis=1) @ projection / 2
     assert_same([model.predict_goodness(x)[:, 0]], [scores - scores.min(1, keepdims=True)], 1e-3)
+
+
+def test_heads_below_the_top_can_convolve_each_regions_largest_activities():
+    x = np.random.default_rng(0).normal(size=(4, 4, 4, 2)).astype("float32")
+    model = single_pass(
+        [FFConv2D(3, 1), FFConv2D(3, 1)], shape=(4, 4, 2), regions=2, head_filters=5
+    )
+    assert [len(head.weights) for head in model.heads] == [3, 1]
+    kernel, _, projection, filters, _ = values(model.ff_layers[0].weights + model.heads[0].weights)
+    largest = np.maximum(x @ kernel[0, 0], 0).reshape(4, 2, 2, 2, 2, 3).max(axis=(2, 4))
+    centred = largest - largest.mean(-1, keepdims=True)
+    padded = np.pad(centred / np.sqrt(largest.var(-1)[..., None] + 1e-3), [(0,), (1,), (1,), (0,)])
+    sums = sum(padded[:, r : r + 2, c : c + 2] @ filters[r, c] for r, c in np.ndindex(3, 3))
+    scores = zscore(np.maximum(sums, 0).reshape(4, -1) ** 2, axis=1) @ projection / 2
+    assert_same([model.predict_goodness(x)[:, 0]], [scores - scores.min(1, keepdims=True)], 1e-3)
+    with pytest.raises(ValueError, match="head_filters"):
+        single_pass(dense(8), head="groups", head_filters=5)
+
+
+def test_label_smoothing_spreads_a_share_of_the_target():
+    loss = ff.losses.GoodnessCrossentropy(2.0, label_smoothing=0.3)
+    found = loss.from_config(loss.get_config())([[0, 1, 0]], [[1.0, 2.0, 4.0]])
+    assert float(found) == pytest.approx(-log_softmax([2, 4, 8]) @ [0.1, 0.8, 0.1])

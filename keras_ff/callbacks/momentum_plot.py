@@ -31,8 +31,8 @@ class _Reading(NamedTuple):
 class MomentumPlot(LivePlot):
     """Plots how each layer's velocity builds up, and where it settles.
 
-    It suits any Keras model under an optimizer from `keras_ff.optimizers`, SGD with momentum, or
-    Adam and its kin. The velocity is the optimizer's running total or average of the gradients.
+    It suits any Keras model under an optimizer from `keras_ff.optimizers`, SGD with momentum, Muon,
+    or Adam and its kin. The velocity is the optimizer's running total or average of the gradients.
     The terminal velocity is where it would settle if the plain mean of the last `2/(1−β) − 1`
     gradients stayed. Each gradient is worked out from how a step changed the velocity, so it is
     the one that the optimizer saw, and costs no pass. A model of over 32,768 weights is measured
@@ -115,7 +115,8 @@ class MomentumPlot(LivePlot):
         same = self._sample is not None and variables == list(map(id, self._sample.variables))
         if not variables or (same and to_numpy(optimizer.iterations)):
             return
-        self._sample, law = velocities.Sample(self.model), velocities.law_of(optimizer)
+        self._sample = velocities.Sample(self.model)
+        law = velocities.law_of(optimizer, self._sample)
         assert law is not None
         self._window = min(window_of(law.beta), _LONGEST_WINDOW)
         # A plain mean of `2·window − 1` gradients is as old, and as noisy, as the velocity.
@@ -131,7 +132,7 @@ class MomentumPlot(LivePlot):
     def _read(self, sample: velocities.Sample) -> _Reading:
         """Reads the optimizer, and accounts for the step since the last reading."""
         optimizer = runs.inner_optimizer(self.model)
-        law, before = velocities.law_of(optimizer), self._before
+        law, before = velocities.law_of(optimizer, sample), self._before
         assert law is not None
         now = _Reading(law, int(to_numpy(optimizer.iterations)), sample.read(optimizer))
         # A step that only accumulated its gradient, or overflowed, leaves no trace.

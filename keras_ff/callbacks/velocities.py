@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -62,10 +62,26 @@ class DragLaw(NamedTuple):
         return np.where(ratio > 1, np.inf, 0 * ratio) if self.dry else np.sqrt(ratio)
 
 
-Law = LinearLaw | DragLaw
+class MuonLaw(NamedTuple):
+    """Muon sums its gradients, except where it leaves a weight to Adam, which averages them."""
+
+    beta: float
+    each: LinearLaw
+    gain: float = 1.0
+
+    def gradient(self, before: np.ndarray, after: np.ndarray, updates: int) -> np.ndarray:
+        return self.each.gradient(before, after, updates)
+
+    def terminal(self, gradient: np.ndarray) -> np.ndarray:
+        return self.each.terminal(gradient)
 
 
-def law_of(optimizer: keras.optimizers.Optimizer | None) -> Law | None:
+Law = LinearLaw | DragLaw | MuonLaw
+
+
+def law_of(
+    optimizer: keras.optimizers.Optimizer | None, sample: "Sample | None" = None
+) -> Law | None:
     """How the optimizer's velocity follows the gradient now, or `None` if it keeps no velocity."""
 
     def push() -> float:
@@ -76,6 +92,10 @@ def law_of(optimizer: keras.optimizers.Optimizer | None) -> Law | None:
         return LinearLaw(optimizer.beta, 1 - optimizer.beta)
     if isinstance(optimizer, _ADAM_FAMILY):
         return LinearLaw(optimizer.beta_1, 1 - optimizer.beta_1)
+    if isinstance(optimizer, keras.optimizers.Muon):
+        adam = sample.by_weight(optimizer._should_use_adamw) if sample else False
+        betas: Any = np.where(adam, optimizer.adam_beta_1, optimizer.momentum)
+        return MuonLaw(optimizer.momentum, LinearLaw(betas, 1 - adam * betas))
     if isinstance(optimizer, Momentum):
         return LinearLaw(optimizer.beta, 1.0)
     if isinstance(optimizer, keras.optimizers.SGD) and 0 < optimizer.momentum < 1:
@@ -119,6 +139,10 @@ class Sample:
         layers = [owners.get(id(variable), "other weights") for variable in self.variables]
         self.layers = list(dict.fromkeys(layers))
         self._layer_of = np.repeat([self.layers.index(layer) for layer in layers], counts)
+
+    def by_weight(self, function: Callable[[keras.Variable], Any]) -> np.ndarray:
+        """What `function` says of the variable that each chosen weight is part of."""
+        return np.repeat(list(map(function, self.variables)), list(map(len, self._chosen)))
 
     def read(self, optimizer: keras.optimizers.Optimizer) -> np.ndarray:
         """The velocities of the chosen weights."""

@@ -84,18 +84,23 @@ class ClassProjection(ClassHead):
         normalization: Centre and scale an image's pooled squares by `"layer"` or by `"batch"`.
         shielded: The goodness sends no gradient into the layer. A second matrix does, and its
             goodness follows the first's, for an output of `2 · classes` columns.
+        filters: If not 0, read an image through a convolution of each region's largest activities.
     """
 
     def __init__(
         self,
-        *args: Any,
+        layer: FFLayer,
+        num_classes: int,
         regions: int = 1,
         normalization: str | None = None,
         shielded: bool = False,
+        filters: int = 0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(*args, **kwargs)
+        # The convolution is quicker in the layer's own type.
+        super().__init__(layer, num_classes, autocast=False, **kwargs)
         self.regions, self.normalization, self.shielded = regions, normalization, shielded
+        self.filters, self._layer_policy = filters, layer.dtype_policy
 
     def build(self, input_shape: Shape) -> None:
         lengths = input_shape[1:-1]
@@ -104,7 +109,9 @@ class ClassProjection(ClassHead):
             sizes = np.array(lengths)
             window = -(-sizes // self.regions)
             self._window, self._cells = window.tolist(), int(np.prod(-(-sizes // window)))
-        width = self._cells * (input_shape[-1] or 0)
+        width, self.convolution = self._cells * (input_shape[-1] or 0), None
+        if self.filters and self._window is not None:
+            width, self.convolution = self._cells * self.filters, self._convolution(input_shape)
         if self.normalization is not None and len(lengths) == 2:
             self.normalizer = NORMALIZERS[self.normalization](
                 epsilon=1e-5, center=False, scale=False, dtype="float32"
@@ -115,11 +122,27 @@ class ClassProjection(ClassHead):
         if self.shielded:
             self.own_kernel = self.add_weight(shape, "glorot_uniform", name="own_kernel")
 
+    def _convolution(self, input_shape: Shape) -> keras.layers.Layer:
+        """It stands in for the layers above, so this one keeps features that only they can use."""
+        options = {"dtype": self._layer_policy}
+        parts = [
+            keras.Input((None, None, input_shape[-1]), dtype=self._layer_policy.compute_dtype),
+            keras.layers.MaxPool2D(self._window, padding="same", **options),
+            NORMALIZERS[self.normalization or "layer"](center=False, scale=False, **options),
+            keras.layers.Conv2D(self.filters, 3, padding="same", activation="relu", **options),
+        ]
+        return keras.Sequential(parts, name="convolution")
+
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.num_classes * (1 + self.shielded))
 
     def call(self, activities: Tensor, training: bool = False) -> Tensor:
-        if self._window is not None:
+        if self.convolution is not None:
+            activities = self.convolution(activities, training=training)
+        activities = masks.attach(ops.cast(activities, "float32"), masks.get(activities))
+        if self.convolution is not None:
+            activities = tensors.flatten(ops.square(activities))
+        elif self._window is not None:
             activities = tensors.flatten(_mean_by_region(ops.square(activities), *self._window))
         elif len(activities.shape) > 2:
             activities = _pooled_squares(activities)

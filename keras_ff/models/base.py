@@ -16,7 +16,7 @@ from keras_ff.models import defaults, saving, summaries, voting
 from keras_ff.networks.base import Batch
 from keras_ff.networks.chain import Chain
 from keras_ff.objectives.base import Objective, stack
-from keras_ff.objectives.presets import PRESETS, Preset
+from keras_ff.objectives.presets import PLAIN, PRESETS, Preset
 from keras_ff.training import data, loops, metrics, steps
 from keras_ff.training.plan import Plan
 from keras_ff.training.prediction import Predictor
@@ -89,7 +89,7 @@ class FFModel(keras.Model):
         ]
         self._own(self.network.owned)
         backend.xla.allow_warps(self)
-        self.__dict__.update(preset=PRESETS[0], _predictor=Predictor(self))
+        self.__dict__.update(preset=PLAIN, _predictor=Predictor(self))
         if self.network.inputs.spec is not None:
             self.build(self.network.inputs.shapes())
 

@@ -21,6 +21,8 @@ class SinglePassClassifier(FFModel):
             and so sees where things are. With 1 it sees each channel's mean alone.
         head_normalization: How a projection centres and scales what it reads from an image layer:
             `"layer"`, `None`, or `"batch"`, which learns best but needs batches of dozens.
+        head_filters: If not 0, the projection of each image layer below the top reads a small
+            convolution with so many filters. It costs time, and makes deep stacks more accurate.
 
     Examples:
         >>> layers = [keras.Input((4,)), ff.layers.FFDense(16), ff.layers.FFDense(16)]
@@ -39,16 +41,14 @@ class SinglePassClassifier(FFModel):
         head: str = "projection",
         regions: int = 4,
         head_normalization: str | None = "layer",
+        head_filters: int = 0,
         **kwargs: Any,
     ) -> None:
-        objective = ClassHeads(num_classes, head, regions, head_normalization)
+        objective = ClassHeads(num_classes, head, regions, head_normalization, head_filters)
         super().__init__(layers, objective, collaboration, schedule, voters, seed, **kwargs)
-        self.head, self.regions, self.head_normalization = (
-            head,
-            objective.regions,
-            head_normalization,
-        )
+        self.head, self.head_normalization = head, head_normalization
+        self.regions, self.head_filters = objective.regions, objective.filters
 
     def get_config(self) -> dict[str, Any]:
-        names = "num_classes", "head", "regions", "head_normalization"
+        names = "num_classes", "head", "regions", "head_normalization", "head_filters"
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}

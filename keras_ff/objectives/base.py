@@ -9,7 +9,7 @@ from keras import ops
 
 from keras_ff.backend import Shape, Tensor, masks
 from keras_ff.networks.base import Batch
-from keras_ff.objectives.presets import PRESETS, Preset
+from keras_ff.objectives.presets import PLAIN, Preset
 from keras_ff.utils import tensors
 from keras_ff.utils.arguments import Configurable
 
@@ -81,7 +81,7 @@ class Objective(Configurable):
         return []
 
     def preset_for(self, loss: Any) -> Preset:
-        return PRESETS[0]
+        return PLAIN
 
     def use_preset(self, preset: Preset) -> None:
         """Called before `model.preset` changes."""

@@ -11,7 +11,7 @@ from keras_ff.layers.class_heads import NORMALIZERS, ClassGroups, ClassProjectio
 from keras_ff.networks.base import Batch
 from keras_ff.objectives.base import Response
 from keras_ff.objectives.goodness import GoodnessObjective
-from keras_ff.objectives.presets import PRESETS, Preset
+from keras_ff.objectives.presets import CONVOLUTIONS, PLAIN, Preset
 from keras_ff.utils.arguments import check_choice, check_count
 
 _GROUP_SCALE = 4.0
@@ -23,7 +23,7 @@ class ClassHeads(GoodnessObjective):
     num_classes: int
 
     def __init__(
-        self, num_classes: int, head: str, regions: int, normalization: str | None
+        self, num_classes: int, head: str, regions: int, normalization: str | None, filters: int
     ) -> None:
         self.num_classes = check_count("num_classes", num_classes, minimum=2)
         self.head = check_choice("head", head, ("projection", "groups"))
@@ -31,10 +31,16 @@ class ClassHeads(GoodnessObjective):
         if normalization is not None:
             check_choice("head_normalization", normalization, NORMALIZERS)
         self.normalization = normalization
+        self.filters = check_count("head_filters", filters, minimum=0)
+        if filters and (head == "groups" or regions == 1):
+            raise ValueError(
+                "`head_filters` convolves the regions that a projection reads. Leave it out, or "
+                "pass head='projection' and more than one region."
+            )
         self.shields_heads = head == "projection"
 
     def preset_for(self, loss: Any) -> Preset:
-        return PRESETS[7 if self.model.network.convolves and self.head == "projection" else 0]
+        return CONVOLUTIONS if self.model.network.convolves and self.head == "projection" else PLAIN
 
     def make_head(self, layer: Any) -> keras.layers.Layer:
         name = f"{layer.name}_head"
@@ -46,6 +52,7 @@ class ClassHeads(GoodnessObjective):
             regions=self.regions,
             normalization=self.normalization,
             shielded=self.model.collaboration.heads_only,
+            filters=0 if layer is self.model.ff_layers[-1] else self.filters,
             name=name,
         )
 

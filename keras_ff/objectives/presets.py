@@ -33,11 +33,21 @@ class Preset(NamedTuple):
     favours_last: bool = False
 
 
-#: A saved model names its preset by position. Add presets, and never change what one predicts.
-PRESETS = (
-    Preset(),  # That of formats 0.1 and 0.2, and of models that take no label as input.
+#: That of formats 0.1 and 0.2, and of models that take no label as input.
+PLAIN = Preset()
+#: That of a single pass through convolutions.
+CONVOLUTIONS = Preset(0.003, 100, favours_last=True)
+
+
+class _ByLoss(NamedTuple):
+    threshold: Preset
+    entropy: Preset
+    other: Preset
+
+
+_LABEL_AS_INPUT = _ByLoss(
     # A threshold reads the level of goodness. Long inputs and large steps both disturb that level.
-    Preset(
+    threshold=Preset(
         learning_rate=0.003,
         decay_steps=100,
         momentum_gain=1.0,
@@ -50,7 +60,7 @@ PRESETS = (
     ),
     # The entropy loss reads ratios, and gives no gradient once a label is far behind. The labels
     # must therefore learn far faster than the weights, or the first to lead would keep its lead.
-    Preset(
+    entropy=Preset(
         learning_rate=0.002,
         momentum_gain=0.1,
         label_scale=100.0,
@@ -60,19 +70,23 @@ PRESETS = (
         log_scale=4.0,
         favours_first=True,
     ),
-    Preset(first_size=1.0),
-    # The same three losses, where the label is a gain in every layer.
-    Preset(0.003, 100, momentum_gain=1.0, label_scale=20.0, least_threshold=0.0),
-    Preset(0.003, 100, momentum_gain=1.0, label_scale=20.0, log_scale=4.0),
-    Preset(0.003, 100, momentum_gain=1.0, label_scale=20.0),
-    Preset(0.003, 100, favours_last=True),  # A single pass through convolutions.
+    other=Preset(first_size=1.0),
 )
+_GAIN = Preset(0.003, 100, momentum_gain=1.0, label_scale=20.0)
+_LABEL_AS_GAIN = _ByLoss(
+    threshold=_GAIN._replace(least_threshold=0.0),
+    entropy=_GAIN._replace(log_scale=4.0),
+    other=_GAIN,
+)
+
+#: A saved model names its preset by position. Add presets, and never change what one predicts.
+PRESETS = (PLAIN, *_LABEL_AS_INPUT, *_LABEL_AS_GAIN, CONVOLUTIONS)
 
 
 def preset_for(layers: list[Any], loss: Any, gains: bool = False) -> Preset:
     """The preset of a model that takes labels. FF layers that all have a loss overrule `loss`."""
     loss = layers[0].loss if all(layer.loss for layer in layers) else loss
-    threshold, entropy, other = PRESETS[4:7] if gains else PRESETS[1:4]
+    threshold, entropy, other = _LABEL_AS_GAIN if gains else _LABEL_AS_INPUT
     if isinstance(loss, losses.Threshold) and loss.threshold is None:
         return threshold
     return entropy if isinstance(loss, losses.Entropy) else other

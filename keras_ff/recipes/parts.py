@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import keras
 
+from keras_ff.optimizers import ConvMuon
 from keras_ff.utils.arguments import check_count
 
 
@@ -19,6 +20,14 @@ def adamw(
         warmup_steps=rising,
     )
     return keras.optimizers.AdamW(rate, weight_decay=weight_decay)
+
+
+def muon(peak: float, steps: int) -> ConvMuon:
+    """Muon whose rate falls to zero in a straight line."""
+    rate = keras.optimizers.schedules.PolynomialDecay(peak, check_count("steps", steps), 0.0)
+    precision = keras.config.dtype_policy().compute_dtype
+    decays = {"weight_decay": 0.05, "adam_weight_decay": 0.05}
+    return ConvMuon(rate, precision, momentum=0.7, ns_steps=3, **decays)
 
 
 def image_shape(input_shape: Sequence[int]) -> tuple[int, ...]:

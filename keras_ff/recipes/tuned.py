@@ -4,14 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+from keras import ops
 
-from keras_ff.collaboration import Collaboration
+from keras_ff.backend import Tensor
 from keras_ff.layers import FFConv2D, FFDense
+from keras_ff.losses import GoodnessCrossentropy
 from keras_ff.models.ff_classifier import FFClassifier
 from keras_ff.models.single_pass import SinglePassClassifier
 from keras_ff.recipes.backprop import backprop_twin
-from keras_ff.recipes.parts import adamw, image_shape, shifts
-from keras_ff.utils.arguments import check_number
+from keras_ff.recipes.parts import adamw, image_shape, muon, shifts
+from keras_ff.utils.arguments import check_number, register
+
+_STAGES = ((32,), (96,), (192, 192), (256,))
+_SMOOTHING = 0.2
 
 
 def tuned_dense(
@@ -44,20 +49,19 @@ def tuned_conv(
     input_shape: Sequence[int],
     num_classes: int,
     steps: int,
-    stages: Sequence[Sequence[int]] = ((32,), (96,), (192, 192), (256,)),
+    stages: Sequence[Sequence[int]] = _STAGES,
     shift: float | None = None,
     flip: bool = False,
-    collaboration: Any = None,
+    collaboration: Any = "none",
     backprop: bool = False,
 ) -> keras.Model:
-    """A single-pass stack of 3×3 convolutions, each an FF layer, for batches of 128.
+    """A single-pass stack of 3×3 convolutions, each an FF layer, for batches of 128 to 256.
 
     Args:
         stages: The filters of each layer, grouped by resolution, which halves between stages.
         shift: Move each training image by up to this many pixels; by default, a sixteenth of it.
         flip: Mirror half of the training images. It helps photographs, and harms digits.
-        collaboration: By default `Collaboration("all", heads_only=True)`. `"none"` is quicker,
-            and then only the upper half of the layers votes.
+        collaboration: Without γ, only the upper half of the layers votes.
         backprop: Return the backprop twin, with its own learning rate.
 
     Examples:
@@ -76,21 +80,47 @@ def tuned_conv(
             normalization = None if stage or position else "auto"
             layers.append(FFConv2D(filters, 3, padding="same", normalization=normalization))
     depth = sum(map(len, stages))
-    collaboration = collaboration or Collaboration("all", heads_only=True)
     # Without γ, the first layers see too little to do the vote any good.
     voters = range(depth // 2, depth) if collaboration == "none" else None
     model = SinglePassClassifier(
-        layers, num_classes, collaboration, voters=voters, head_normalization="batch"
+        layers,
+        num_classes,
+        collaboration,
+        voters=voters,
+        head_normalization="batch",
+        head_filters=128,
     )
-    model.compile(adamw(3e-3, steps, 0.05, warm_up=0.05), metrics=["accuracy"])
-    return backprop_twin(model, adamw(1e-3, steps, 0.05, warm_up=0.05)) if backprop else model
+    loss = GoodnessCrossentropy(0.5, label_smoothing=_SMOOTHING)
+    model.compile(muon(0.02, steps), loss, metrics=["accuracy"])
+    return _conv_twin(model, steps) if backprop else model
+
+
+def _conv_twin(model: SinglePassClassifier, steps: int) -> keras.Model:
+    """The same convolutions, optimizer and smoothing, under the best head that we found."""
+    head = [
+        keras.layers.GlobalAveragePooling2D(),
+        keras.layers.BatchNormalization(momentum=0.9, center=False, scale=False),
+        keras.layers.Rescaling(3 / 8),
+        keras.layers.Dense(model.num_classes, "softmax", dtype="float32"),
+    ]
+    body = backprop_twin(model).layers[:-2]
+    twin = keras.Sequential([keras.Input(model.sample_shape), *body, *head])
+    twin.compile(muon(0.02, steps), smoothed_crossentropy, metrics=["accuracy"])
+    return twin
+
+
+@register
+def smoothed_crossentropy(labels: Tensor, probabilities: Tensor) -> Tensor:
+    """Keras smooths only labels that are one-hot already."""
+    targets = ops.one_hot(ops.cast(ops.ravel(labels), "int32"), probabilities.shape[-1])
+    return keras.losses.categorical_crossentropy(targets, probabilities, label_smoothing=_SMOOTHING)
 
 
 def tuned_ff_conv(
     input_shape: Sequence[int],
     num_classes: int,
     steps: int,
-    stages: Sequence[Sequence[int]] = ((32,), (96,), (192, 192), (256,)),
+    stages: Sequence[Sequence[int]] = _STAGES,
     shift: float | None = None,
     flip: bool = False,
     collaboration: Any = "none",
@@ -109,7 +139,7 @@ def tuned_ff_conv(
         layers += [keras.layers.MaxPool2D(padding="same")] if stage else []
         layers += [FFConv2D(filters, 3, padding="same") for filters in widths]
     model = FFClassifier(layers, num_classes, collaboration)
-    model.compile(adamw(3e-3, steps, 0.05, warm_up=0.05), metrics=["accuracy"])
+    model.compile(muon(0.01, steps), metrics=["accuracy"])
     return model
 
 
