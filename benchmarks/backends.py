@@ -50,14 +50,14 @@ MODELS = {
 
 def measure(make, shape, classes, batch_size):
     model, rng = make(shape, classes), np.random.default_rng(0)
-    x = rng.integers(256, size=(60 * batch_size, *shape), dtype="uint8")
+    x = rng.integers(256, size=(200 * batch_size, *shape), dtype="uint8")
     y = rng.integers(classes, size=len(x))
 
     def milliseconds(job):
         job(batch_size)
-        # As many batches as take half a second, so that a call's own cost counts for little.
-        once = timeit.timeit(lambda: job(2 * batch_size), number=1) / 2
-        batches = int(np.clip(0.5 / once, 2, 60))
+        # As many batches as take a second, so that a call's own cost counts for little.
+        once = min(timeit.repeat(lambda: job(4 * batch_size), number=1, repeat=2)) / 4
+        batches = int(np.clip(1 / once, 4, 200))
         times = timeit.repeat(lambda: job(batches * batch_size), number=1, repeat=2)
         return round(1e3 * min(times) / batches, 2)
 

@@ -22,7 +22,7 @@ def _xla_only_where_marked(request):
     """XLA triples the time that TensorFlow takes over a tiny model."""
     with pytest.MonkeyPatch.context() as patch:
         if not request.node.get_closest_marker("xla"):
-            patch.setattr(backend.xla, "speeds_up_training", lambda _: False)
+            patch.setattr(backend.xla, "speeds_up_training", lambda *_: False)
         yield
 
 

@@ -1,9 +1,11 @@
 """However the steps are compiled and fed, they train the same model."""
 
+import contextlib
+
 import keras
 import numpy as np
 import pytest
-from helpers import NextLabel, assert_same, blobs, classifier, dense, fit, to_numpy
+from helpers import NextLabel, assert_same, blobs, classifier, dense, fit, to_numpy, values
 
 import keras_ff as ff
 from keras_ff import backend
@@ -90,3 +92,45 @@ def test_noise_is_distributed_as_that_of_keras(kind, dtype):
     )
     assert found == pytest.approx(expected, abs=0.06)
     assert np.all(to_numpy(backend.noise.call(kind(0.0), x, True)) == 2)
+
+
+def localized(*hidden, shape=(6,), loss="sparse_categorical_crossentropy", **compiling):
+    keras.utils.set_random_seed(0)
+    layers = [keras.layers.Dense(8), *hidden, keras.layers.Dense(3, "softmax")]
+    model = ff.localize(keras.Sequential([keras.Input(shape), *layers]), 2, micro_batch_size=16)
+    model.compile("sgd", loss, **compiling)
+    return model
+
+
+def test_xla_changes_no_local_update_and_leaves_out_labels_that_name_no_class():
+    found = []
+    for jit_compile, label, weight in (("auto", 7, 1), (False, 0, 0)):
+        model = localized(jit_compile=jit_compile)
+        assert model.jit_compile == (bool(jit_compile) and keras.config.backend() != "torch")
+        # Leaving one sample of 32 out makes the others count for that much more.
+        weights = np.where(np.arange(32) == 0, weight, 1 if weight else 32 / 31).astype("float32")
+        batches = [(X[:32], Y[:32], np.ones(32, "float32"))] * 40
+        batches += [(X[:32], np.where(np.arange(32) == 0, label, Y[:32]), weights)]
+        with pytest.warns(match="left out 1 samples") if weight else contextlib.nullcontext():
+            fit(model, (batch for batch in batches), steps_per_epoch=41)
+        found.append(values(model.trainable_weights))
+    assert_same(*found, 1e-4)
+
+
+@pytest.mark.skipif(keras.config.backend() != "tensorflow", reason="only it has XLA as a choice")
+def test_xla_stays_off_where_it_would_fail_or_be_slow():
+    import tensorflow as tf
+
+    def by_numpy(y, predictions):
+        return tf.ensure_shape(tf.numpy_function(np.max, [predictions], "float32"), ())
+
+    logs = fit(classifier(compiling={"metrics": [by_numpy]}), X, Y)
+    assert 1 / 3 < logs["by_numpy"][0] <= 1
+    others = [
+        localized(metrics=[keras.metrics.MeanMetricWrapper(by_numpy)]),
+        localized(loss=by_numpy),
+        localized(keras.layers.Dropout(0.1)),
+        localized(shape=(None, 6)),
+    ]
+    assert not any(model.jit_compile for model in others)
+    assert localized(metrics=[keras.metrics.SparseCategoricalAccuracy(), "mae"]).jit_compile

@@ -63,3 +63,17 @@ def test_a_stream_of_several_labels_is_refused(row):
     assert_same(model.get_weights(), before)
     with pytest.raises(ValueError, match="several classes"):
         model.evaluate((batch for batch in [plain, mixed]), steps=2, verbose=0)
+
+
+@pytest.mark.parametrize("local", [False, True])
+def test_a_function_may_give_one_number_for_a_whole_batch(local):
+    def surest(y, probabilities):
+        return keras.ops.max(probabilities)
+
+    x, y = blobs(24)
+    layers = [keras.Input((6,)), keras.layers.Dense(4), keras.layers.Dense(3, "softmax")]
+    model = ff.localize(keras.Sequential(layers), 2) if local else classifier()
+    model.compile(loss="sparse_categorical_crossentropy" if local else "auto", metrics=[surest])
+    fit(model, x, y)
+    expected = model.predict(x, verbose=0).reshape(3, -1).max(axis=1).mean()
+    assert model.evaluate(x, y, 8, verbose=0)[1] == pytest.approx(expected, rel=1e-5)

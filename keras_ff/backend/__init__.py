@@ -14,7 +14,7 @@ from keras_ff.backend.distribution import (
 from keras_ff.backend.failures import DeferredInterrupt, keeping_state
 from keras_ff.backend.feeding import as_stream
 from keras_ff.backend.gradients import after, densify, vjp
-from keras_ff.backend.keras_gaps import dtype_policy, loss_object, resize
+from keras_ff.backend.keras_gaps import dtype_policy, is_stock, loss_object, resize
 from keras_ff.backend.loops import accumulate
 from keras_ff.backend.state import Scope, assign, compiled, eagerly, repeatable, run_step
 
@@ -35,6 +35,7 @@ __all__ = [
     "dtype_policy",
     "eagerly",
     "is_chief",
+    "is_stock",
     "keeping_state",
     "loss_object",
     "masks",

@@ -21,6 +21,12 @@ def loss_object(identifier: Any) -> keras.losses.Loss:
     return loss if isinstance(loss, keras.losses.Loss) else LossFunctionWrapper(loss)
 
 
+def is_stock(measure: Any) -> bool:
+    """Whether a metric, a loss or a function is Keras's own, and not the user's in a wrapper."""
+    inner = getattr(measure, "fn", None) or getattr(measure, "_fn", measure)
+    return getattr(inner, "__module__", "keras").partition(".")[0] == "keras"
+
+
 @contextlib.contextmanager
 def dtype_policy(policy: keras.DTypePolicy) -> Iterator[None]:
     """Gives the layers that are made inside it this policy."""

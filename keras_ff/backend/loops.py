@@ -16,24 +16,33 @@ if NAME == "tensorflow":
 elif NAME == "jax":
     import jax
 
+Turn = Callable[[Tensor], tuple[Any, Any]]
 
-def accumulate(
-    turn: Callable[[Tensor], tuple[Any, Any]], count: Tensor, earlier: Sequence[Tensor]
-) -> tuple[Any, Any]:
+
+def accumulate(turn: Turn, count: Tensor, earlier: Sequence[Tensor]) -> tuple[Any, Any]:
     """Runs `turn(0)` up to `turn(count - 1)`, each of which returns two trees of tensors.
 
     Returns the sum of the first trees and the stack of the second. A turn sees the variables as the
     one before left them. No room is taken for the results until `earlier` have been computed.
     """
-    if NAME == "torch" or (NAME == "tensorflow" and tf.executing_eagerly()):
-        sums, rows = None, []
-        for index in range(count):
-            terms, row = turn(index)
-            sums = map_structure(ops.add, sums, terms) if index else terms
-            rows.append(row)
-            del terms
-        return sums, map_structure(lambda *parts: ops.stack(parts), *rows)
+    if _is_compiling():
+        return _in_a_loop(turn, count, earlier)
+    sums, rows = None, []
+    for index in range(count):
+        terms, row = turn(index)
+        sums = map_structure(ops.add, sums, terms) if index else terms
+        rows.append(row)
+        del terms
+    return sums, map_structure(lambda *parts: ops.stack(parts), *rows)
 
+
+def _is_compiling() -> bool:
+    if NAME == "jax":
+        return isinstance(ops.zeros(()), jax.core.Tracer)
+    return NAME == "tensorflow" and not tf.executing_eagerly()
+
+
+def _in_a_loop(turn: Turn, count: Tensor, earlier: Sequence[Tensor]) -> tuple[Any, Any]:
     # A compiled loop must know beforehand what it carries, so one turn is traced and thrown away.
     assigned: list[keras.Variable] = []
 

@@ -187,7 +187,7 @@ class FFModel(keras.Model):
                 `Symmetric`, or `GoodnessCrossentropy` for a single pass, scaled to each layer.
                 In an untrained model, the settings that were left on `"auto"` follow from it.
             loss_weights: Not supported: no layer's loss competes with another's.
-            jit_compile: `"auto"` also turns XLA on to train dense models on a TensorFlow CPU.
+            jit_compile: `"auto"` also turns XLA on to train most dense models on a TensorFlow CPU.
         """
         if loss_weights is not None:
             raise ValueError(
@@ -197,7 +197,9 @@ class FFModel(keras.Model):
         loss = self.objective.compile(loss, bool(metrics or weighted_metrics))
         if not self.steps_done.numpy():
             self.use_preset(self.objective.preset_for(loss))
-        use_xla = jit_compile == "auto" and not run_eagerly and backend.xla.speeds_up_training(self)
+        measures = [metrics, weighted_metrics, None if isinstance(self.network, Chain) else loss]
+        use_xla = jit_compile == "auto" and not run_eagerly
+        use_xla = use_xla and backend.xla.speeds_up_training(self, measures)
         super().compile(
             optimizer=defaults.get_optimizer(optimizer, self.preset),
             metrics=metrics,

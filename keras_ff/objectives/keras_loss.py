@@ -101,6 +101,17 @@ class KerasLoss(Objective):
             labels.class_numbers(y[y != ignored], self.model.network.logits.shape[-1])
         return y.astype("float32") if y.dtype == bool else y
 
+    def read_targets(self, y: Tensor) -> tuple[Tensor, Tensor]:
+        y, valid = super().read_targets(y)
+        if "sparse" in self._loss_name:
+            # Compiled code cannot raise, and would give NaN for a label that names no class.
+            flat, ignored = tensors.flatten(y), self._loss._fn_kwargs.get("ignore_class")
+            flat = ops.cast(flat, "float32")
+            named = (flat >= 0) & (flat < self.model.network.logits.shape[-1])
+            named = named if ignored is None else named | ops.equal(flat, ignored)
+            valid &= ops.all(named, axis=1)
+        return y, valid
+
     def adapt(self, targets: list[Any]) -> None:
         model, units = self.model, self.model.network.logits.shape[-1]
         frozen = [i for i in range(len(model.heads)) if not model.network.learns(i)]

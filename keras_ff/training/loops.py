@@ -50,7 +50,8 @@ def fit(model: Any, *args: Any, **kwargs: Any) -> keras.callbacks.History:
     # Validation shares the setting, and several steps in a call would overrun a given number.
     watched = watched or steps or given["validation_steps"]
     unwatched = len(source) if isinstance(source, Arrays) and not watched else 0
-    shared_calls = backend.xla.sharing_calls(model, unwatched * model.plan.xla_for_training_only)
+    unwatched *= model.plan.xla_for_training_only
+    shared_calls = backend.xla.sharing_calls(model, unwatched, given["epochs"])
     callbacks = [Progress(shuffled), interrupt := backend.DeferredInterrupt(), given["callbacks"]]
     given |= {"x": stream, "y": None, "sample_weight": None, "batch_size": None}
     given["callbacks"] = [each for each in keras.tree.flatten(callbacks) if each is not None]

@@ -41,7 +41,16 @@ def update(model: Any, batch: Batch, predictions: Tensor, factor: Tensor = 1.0) 
         own = counted if position < unweighted else weight
         if isinstance(metric, keras.metrics.BinaryIoU):  # It wants a weight for each value.
             own = own[..., None] * ops.ones_like(arguments[1])
+        if _of_whole_batch(metric, arguments):
+            own = ops.max(counted)
         metric.update_state(*arguments, sample_weight=own)
+
+
+def _of_whole_batch(metric: Any, arguments: tuple[Any, Any]) -> bool:
+    """Whether it is a function that gives one number for a batch, and none for each sample."""
+    if not isinstance(metric, keras.metrics.MeanMetricWrapper) or backend.is_stock(metric):
+        return False
+    return len(ops.convert_to_tensor(metric._fn(*arguments, **metric._fn_kwargs)).shape) == 0
 
 
 def listed(model: keras.Model, logs: dict[str, Any], without: list[Any]) -> Any:
