@@ -95,3 +95,12 @@ def test_sums_and_dropout_masks_exist_for_one_block_at_a_time(size):
         return step.compile().memory_analysis().temp_size_in_bytes
 
     assert planned_bytes(9) < 1.5 * planned_bytes(3)
+
+
+@pytest.mark.skipif(keras.config.backend() != "tensorflow", reason="only it has tensors of text")
+def test_texts_learn_in_micro_batches():
+    reader = layers.TextVectorization(vocabulary=["yes", "no"], output_sequence_length=1)
+    stack = [reader, layers.Embedding(4, 4), layers.Flatten(), layers.Dense(2, "softmax")]
+    local = local_of(keras.Sequential([keras.Input((), dtype="string"), *stack]), 4)
+    texts = np.array(["yes", "no"] * 5, object)
+    assert fit(local, texts, np.arange(10) % 2, epochs=10)["accuracy"][-1] == 1

@@ -46,8 +46,10 @@ def step_in_parts(
         gamma = gamma_for(model, [*part.below, *step.scores], block.indices)
         _, grads = step.learn(gamma, model.optimizer.scale_loss(share))
         penalties = {name: share * penalty for name, penalty in step.penalties.items()}
-        terms = share, list(map(backend.densify, grads)), penalties
-        return terms, masks.split([step.outputs, step.scores])
+        # TensorFlow gives an embedding's gradient as some rows, of an unknown number.
+        pairs = zip(grads, variables, strict=True)
+        grads = [ops.reshape(backend.densify(grad), variable.shape) for grad, variable in pairs]
+        return (share, grads, penalties), masks.split([step.outputs, step.scores])
 
     (total, *sums), stacks = backend.accumulate(turn, count, awaited)
     scale = ops.divide_no_nan(1.0, total)
