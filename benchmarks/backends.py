@@ -55,9 +55,9 @@ def measure(make, shape, classes, batch_size):
 
     def milliseconds(job):
         job(batch_size)
-        # As many batches as take a second, so that a call's own cost counts for little.
+        # As many batches as take half a second, so that a call's own cost counts for little.
         once = min(timeit.repeat(lambda: job(4 * batch_size), number=1, repeat=2)) / 4
-        batches = int(np.clip(1 / once, 4, 200))
+        batches = int(np.clip(0.5 / once, 4, 200))
         times = timeit.repeat(lambda: job(batches * batch_size), number=1, repeat=2)
         return round(1e3 * min(times) / batches, 2)
 
