@@ -29,10 +29,10 @@ from keras_ff.plots import style
 RUNS = [
     *(("mlp", "backprop", size) for size in (32, 4, 1)),
     *(("mlp", method, 32) for method in ("rematerialised", "LoRA", "frozen", "joint", "layerwise")),
-    *(("mlp", method, 4) for method in ("joint", "layerwise")),
+    *(("mlp", method, 4) for method in ("rematerialised", "joint", "layerwise")),
     *(("bert", method, 4) for method in ("backprop", "joint", "layerwise")),
     ("bert", "backprop", 1),
-    *(("resnet50", method, size) for method in ("backprop", "joint") for size in (32, 8)),
+    *(("resnet50", method, 32) for method in ("backprop", "joint")),
 ]
 # Only PyTorch asks the system for no more memory than it uses, so a cap is shown there.
 CAP = 1000

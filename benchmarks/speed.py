@@ -125,7 +125,7 @@ def single_pass(data, rounds):
     dense = ff.SinglePassClassifier(layers, classes)
     dense.compile(metrics=["accuracy"])
     beside_backprop("3×500", dense, first(data, 20_000), 200, rounds)
-    conv = ff.recipes.tuned_conv(shape, classes, steps=10_000, shift=0, collaboration="none")
+    conv = ff.recipes.tuned_conv(shape, classes, steps=10_000, shift=0)
     beside_backprop("tuned_conv", conv, first(data, 1280), 128, rounds)
 
 

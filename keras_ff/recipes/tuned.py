@@ -52,7 +52,7 @@ def tuned_conv(
     stages: Sequence[Sequence[int]] = _STAGES,
     shift: float | None = None,
     flip: bool = False,
-    collaboration: Any = "none",
+    collaboration: Any = None,
     backprop: bool = False,
 ) -> keras.Model:
     """A single-pass stack of 3×3 convolutions, each an FF layer, for batches of 128 to 256.
@@ -61,7 +61,7 @@ def tuned_conv(
         stages: The filters of each layer, grouped by resolution, which halves between stages.
         shift: Move each training image by up to this many pixels; by default, a sixteenth of it.
         flip: Mirror half of the training images. It helps photographs, and harms digits.
-        collaboration: Without γ, only the upper half of the layers votes.
+        collaboration: By default there is no γ, and then only the upper half of the layers votes.
         backprop: Return the backprop twin, with its own learning rate.
 
     Examples:
@@ -79,7 +79,7 @@ def tuned_conv(
                 )
             normalization = None if stage or position else "auto"
             layers.append(FFConv2D(filters, 3, padding="same", normalization=normalization))
-    depth = sum(map(len, stages))
+    depth, collaboration = sum(map(len, stages)), collaboration or "none"
     # Without γ, the first layers see too little to do the vote any good.
     voters = range(depth // 2, depth) if collaboration == "none" else None
     model = SinglePassClassifier(
@@ -125,7 +125,7 @@ def tuned_ff_conv(
     flip: bool = False,
     collaboration: Any = "none",
 ) -> FFClassifier:
-    """An `FFClassifier` of 3×3 convolutions, with the label as a gain in each, for batches of 128.
+    """An `FFClassifier` of 3×3 convolutions, with the label as a gain in each.
 
     Args:
         stages, shift, flip: As for `tuned_conv`.
