@@ -116,7 +116,7 @@ def draw(results):
             point = found["seconds"], found["MiB"]
             ax.plot(*point, "o", color=ours if method in ("joint", "layerwise") else theirs)
             label = method + f", batches of {size}" * (size != "32")
-            lift = 3 if method == "backprop" else -8
+            lift = 4 if method == "backprop" else -2 if size == "32" else -9
             ax.annotate(label, point, (6, lift), textcoords="offset points", fontsize=8)
     ax.margins(x=0.3)
     ax.set(xlim=0, ylim=0)

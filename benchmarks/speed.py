@@ -15,6 +15,7 @@ import networks
 import numpy as np
 import peers
 from common import describe_machine, on_each_backend, race
+from depth import stack as four_convolutions
 from peers import in_worker
 
 import keras_ff as ff
@@ -121,10 +122,14 @@ def beside_backprop(name, model, data, batch_size, rounds):
 
 def single_pass(data, rounds):
     shape, classes = data.x_train.shape[1:], data.num_classes
-    layers = [keras.Input(shape), *(ff.layers.FFDense(500) for _ in range(3))]
-    dense = ff.SinglePassClassifier(layers, classes)
-    dense.compile(metrics=["accuracy"])
-    beside_backprop("3×500", dense, first(data, 20_000), 200, rounds)
+    dense = [keras.Input(shape), *(ff.layers.FFDense(500) for _ in range(3))]
+    for name, layers, samples, batch_size in [
+        ("3×500", dense, 20_000, 200),
+        ("four convolutions", four_convolutions(shape), 2560, 128),
+    ]:
+        model = ff.SinglePassClassifier(layers, classes)
+        model.compile(metrics=["accuracy"])
+        beside_backprop(name, model, first(data, samples), batch_size, rounds)
     conv = ff.recipes.tuned_conv(shape, classes, steps=10_000, shift=0)
     beside_backprop("tuned_conv", conv, first(data, 1280), 128, rounds)
 
