@@ -31,7 +31,8 @@ RUNS = [
     *(("mlp", method, 32) for method in ("rematerialised", "LoRA", "frozen", "joint", "layerwise")),
     *(("mlp", method, 4) for method in ("rematerialised", "joint", "layerwise")),
     *(("bert", method, 4) for method in ("backprop", "joint", "layerwise")),
-    ("bert", "backprop", 1),
+    ("mlp", "layerwise", 1),
+    *(("bert", method, 1) for method in ("backprop", "layerwise")),
     *(("resnet50", method, 32) for method in ("backprop", "joint")),
 ]
 # Only PyTorch asks the system for no more memory than it uses, so a cap is shown there.
@@ -116,7 +117,7 @@ def draw(results):
             point = found["seconds"], found["MiB"]
             ax.plot(*point, "o", color=ours if method in ("joint", "layerwise") else theirs)
             label = method + f", batches of {size}" * (size != "32")
-            lift = 4 if method == "backprop" else -2 if size == "32" else -9
+            lift = {"1": 4, "4": -13, "32": -3}[size]
             ax.annotate(label, point, (6, lift), textcoords="offset points", fontsize=8)
     ax.margins(x=0.3)
     ax.set(xlim=0, ylim=0)
