@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import timeit
@@ -23,10 +24,11 @@ IMAGES = Path(__file__).parent.parent / "docs" / "images"
 
 def describe_machine():
     backend = keras.config.backend()
-    return (
-        f"{os.cpu_count()} {platform.machine()} cores, Keras {keras.__version__}, "
-        f"{backend} {version(backend)}"
-    )
+    hardware = f"{os.cpu_count()} {platform.machine()} cores"
+    if shutil.which("nvidia-smi"):
+        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        hardware += f" and an {subprocess.check_output(query, text=True).strip()}"
+    return f"{hardware}, Keras {keras.__version__}, {backend} {version(backend)}"
 
 
 class Results(dict):

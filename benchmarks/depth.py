@@ -8,6 +8,7 @@ Each run trains on 20,000 images for 3 epochs. The photos are 5,000 of CIFAR-10'
 import keras
 import numpy as np
 from common import error, load, parse_options, print_table
+from networks import four_convolutions
 
 import keras_ff as ff
 from keras_ff.recipes.parts import adamw
@@ -21,22 +22,15 @@ FORMS = {
 }
 
 
-def stack(shape):
-    layers = [keras.Input(shape)]
-    for filters in (32, 64, 128, 128):
-        layers += [ff.layers.FFConv2D(filters, 3, padding="same"), keras.layers.MaxPool2D()]
-    return layers[:-1]
-
-
 def make(kind, shape, steps, setting):
     """`setting` names a form of γ, or for backprop it is the learning rate."""
     if kind in ("FFClassifier", "SinglePassClassifier"):
-        model = getattr(ff, kind)(stack(shape), 10, FORMS[setting])
+        model = getattr(ff, kind)(four_convolutions(shape), 10, FORMS[setting])
         model.compile()
         return model
     model = make("SinglePassClassifier", shape, steps, "none")
     if kind == "backprop, normalised":
-        layers = stack(shape)
+        layers = four_convolutions(shape)
         for index in range(len(layers) - 1, 1, -2):
             layers.insert(index, keras.layers.BatchNormalization(momentum=0.9))
         model = ff.SinglePassClassifier(layers, 10)

@@ -1,7 +1,17 @@
-"""The ordinary Keras networks that the benchmarks of local learning train."""
+"""The networks that several benchmarks train."""
 
 import keras
 from keras import layers
+
+import keras_ff as ff
+
+
+def four_convolutions(shape):
+    """The layers of an FF classifier, with pooling between them."""
+    stack = [keras.Input(shape)]
+    for filters in (32, 64, 128, 128):
+        stack += [ff.layers.FFConv2D(filters, 3, padding="same"), layers.MaxPool2D()]
+    return stack[:-1]
 
 
 def resnet20(classes=10):

@@ -10,6 +10,8 @@ from fflib.nn.ff_net import FFNet
 from fflib.probes.one_hot import TryAllClasses
 from torch.nn import functional
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
 
 def fflib_jobs(data, widths, batch_size, threshold=2.0, rate=1e-3):
     """FFLib's own step and probe."""
@@ -17,7 +19,7 @@ def fflib_jobs(data, widths, batch_size, threshold=2.0, rate=1e-3):
     x, x_test = (torch.tensor(a).flatten(1) / 255 for a in (data.x_train, data.x_test))
     y, one_hot = torch.tensor(data.y_train), torch.eye(classes)
     sizes = [x.shape[1] + classes, *widths]
-    net = FFNet([FFLinear(a, b, threshold, rate) for a, b in pairwise(sizes)], "cpu")
+    net = FFNet([FFLinear(a, b, threshold, rate) for a, b in pairwise(sizes)], DEVICE)
     probe = TryAllClasses(lambda x, y: net(torch.cat([x, y], 1)), classes)
 
     def train():
@@ -30,7 +32,7 @@ def fflib_jobs(data, widths, batch_size, threshold=2.0, rate=1e-3):
 
     @torch.no_grad()
     def predict():
-        return torch.cat([probe.predict(part) for part in x_test.split(batch_size)]).numpy()
+        return torch.cat([probe.predict(part) for part in x_test.split(batch_size)]).cpu().numpy()
 
     return {"train": train, "predict": predict}
 
@@ -87,8 +89,12 @@ def in_worker(function, *arguments):
 
 def prepare(make, *arguments):
     torch.manual_seed(0)
+    if DEVICE == "cuda":
+        torch.set_default_device(DEVICE)
     _jobs.update(make(*arguments))
 
 
 def run(name):
-    return _jobs[name]()
+    result = _jobs[name]()
+    torch.get_device_module(DEVICE).synchronize()
+    return result

@@ -35,6 +35,7 @@ RUNS = [
     *(("bert", method, 1) for method in ("backprop", "layerwise")),
     *(("resnet50", method, 32) for method in ("backprop", "joint")),
 ]
+LOCAL = "joint", "layerwise"
 # Only PyTorch asks the system for no more memory than it uses, so a cap is shown there.
 CAP = 1000
 CAPPED = [("mlp", "backprop", 1, CAP), ("mlp", "layerwise", 4, CAP)]
@@ -63,6 +64,23 @@ def build(network, method):
     return model, rng.random((32, *model.input_shape[1:]), "float32")
 
 
+def warmed_up(network, method, size, accumulate=True):
+    """A model that has compiled its step, with the arguments of a `fit` that makes one update."""
+    (model, x), y = build(network, method), np.arange(32) % 10
+    if method in LOCAL:
+        schedule = ff.Layerwise(1) if method == "layerwise" else "joint"
+        blocks, micro = 16 if network == "resnet50" else 12, size if size < 32 else None
+        model, size = ff.localize(model, blocks, schedule=schedule, micro_batch_size=micro), 32
+    steps = 32 // size if accumulate and size < 32 else None
+    optimizer = keras.optimizers.AdamW(gradient_accumulation_steps=steps)
+    model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    model.fit(x, y, batch_size=size, epochs=3 if method == "layerwise" else 1, verbose=0)
+    # The last block that learned takes one more update, which compiles nothing.
+    if method == "layerwise":
+        model.epochs_done.assign(2)
+    return model, x, y, size
+
+
 def measure(network, method, size, cap=None):
     keras.ops.convert_to_numpy(keras.ops.ones(1))
     idle = psutil.Process().memory_info()
@@ -72,23 +90,12 @@ def measure(network, method, size, cap=None):
 
     if cap:
         resource.setrlimit(resource.RLIMIT_DATA, (idle.data + cap * 2**20,) * 2)
-    (model, x), y = build(network, method), np.arange(32) % 10
-    if local := method in ("joint", "layerwise"):
-        schedule = ff.Layerwise(1) if method == "layerwise" else "joint"
-        blocks, micro = 16 if network == "resnet50" else 12, size if size < 32 else None
-        model, size = ff.localize(model, blocks, schedule=schedule, micro_batch_size=micro), 32
     # Under a cap, backprop is spared even the sums of accumulation.
-    steps = None if size == 32 or cap else 32 // size
-    optimizer = keras.optimizers.AdamW(gradient_accumulation_steps=steps)
-    model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    model.fit(x, y, batch_size=size, epochs=3 if method == "layerwise" else 1, verbose=0)
-    # The last block that learned takes one more update, which compiles nothing.
-    if method == "layerwise":
-        model.epochs_done.assign(2)
+    model, x, y, size = warmed_up(network, method, size, accumulate=not cap)
     start = time.perf_counter()
     model.fit(x, y, batch_size=size, verbose=0)
     found = {"MiB": peak(), "seconds": round(time.perf_counter() - start, 1)}
-    if local:
+    if method in LOCAL:
         model.evaluate(x, y, verbose=0)
         with tempfile.TemporaryDirectory() as folder:
             model.save(f"{folder}/model.keras")
@@ -115,7 +122,7 @@ def draw(results):
         backend, network, method, size, *_ = name.split(" | ")
         if (backend, network) == ("tensorflow", "mlp"):
             point = found["seconds"], found["MiB"]
-            ax.plot(*point, "o", color=ours if method in ("joint", "layerwise") else theirs)
+            ax.plot(*point, "o", color=ours if method in LOCAL else theirs)
             label = method + f", batches of {size}" * (size != "32")
             lift = {"1": 4, "4": -13, "32": -3}[size]
             ax.annotate(label, point, (6, lift), textcoords="offset points", fontsize=8)

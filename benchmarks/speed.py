@@ -15,7 +15,6 @@ import networks
 import numpy as np
 import peers
 from common import describe_machine, on_each_backend, race
-from depth import stack as four_convolutions
 from peers import in_worker
 
 import keras_ff as ff
@@ -88,10 +87,11 @@ def beside_stock_fit(name, make, x, y, batch_size, rounds):
     race(f"Train {name} on {len(x):,}", jobs, rounds)
 
 
-def localized(rounds):
+def localized(rounds, scale):
     rng = np.random.default_rng(0)
-    images, tokens = rng.random((512, 32, 32, 3), "float32"), rng.integers(65, size=(320, 64))
-    beside_stock_fit("ResNet-20", networks.resnet20, images, np.arange(512) % 10, 128, rounds)
+    images = rng.random((512 * scale, 32, 32, 3), "float32")
+    labels, tokens = np.arange(len(images)) % 10, rng.integers(65, size=(320 * scale, 64))
+    beside_stock_fit("ResNet-20", networks.resnet20, images, labels, 128, rounds)
     make = functools.partial(networks.character_transformer, 65, 64)
     beside_stock_fit("the transformer", make, tokens, tokens, 32, rounds)
 
@@ -120,24 +120,25 @@ def beside_backprop(name, model, data, batch_size, rounds):
     race(f"Train {name} on {len(data.x_train):,}", jobs, rounds)
 
 
-def single_pass(data, rounds):
+def single_pass(data, rounds, scale):
     shape, classes = data.x_train.shape[1:], data.num_classes
     dense = [keras.Input(shape), *(ff.layers.FFDense(500) for _ in range(3))]
     for name, layers, samples, batch_size in [
         ("3×500", dense, 20_000, 200),
-        ("four convolutions", four_convolutions(shape), 2560, 128),
+        ("four convolutions", networks.four_convolutions(shape), 2560, 128),
     ]:
         model = ff.SinglePassClassifier(layers, classes)
         model.compile(metrics=["accuracy"])
-        beside_backprop(name, model, first(data, samples), batch_size, rounds)
+        beside_backprop(name, model, first(data, samples * scale), batch_size, rounds)
     conv = ff.recipes.tuned_conv(shape, classes, steps=10_000, shift=0)
-    beside_backprop("tuned_conv", conv, first(data, 1280), 128, rounds)
+    beside_backprop("tuned_conv", conv, first(data, 1280 * scale), 128, rounds)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--scale", type=int, default=1, help="more samples beside backprop")
     parser.add_argument("--this-backend", action="store_true", help="time no other")
     parser.add_argument("--only", default="", help="run only the parts that match this pattern")
     options = parser.parse_args()
@@ -149,8 +150,8 @@ def main():
         "fflib": lambda: beside_fflib(first(data, 20_000), rounds),
         "limit": lambda: beside_the_limit(first(data, 10_000), rounds),
         "pytorch": lambda: beside_plain_pytorch(first(data, 5000), rounds),
-        "single pass": lambda: single_pass(data, rounds),
-        "localize": lambda: localized(rounds),
+        "single pass": lambda: single_pass(data, rounds, options.scale),
+        "localize": lambda: localized(rounds, options.scale),
         "first step": lambda: [first_step(depth) for depth in (25, 100)],
     }
     for name, part in parts.items():

@@ -1,6 +1,6 @@
 """Every difference between TensorFlow, JAX and PyTorch, and every workaround, with its reason."""
 
-from keras_ff.backend import masks, noise, optimizers, xla
+from keras_ff.backend import host, masks, noise, optimizers, xla
 from keras_ff.backend.common import NAME, Logs, Shape, Tensor
 from keras_ff.backend.distribution import (
     aliases,
@@ -16,7 +16,7 @@ from keras_ff.backend.feeding import as_stream
 from keras_ff.backend.gradients import after, densify, vjp
 from keras_ff.backend.keras_gaps import dtype_policy, is_stock, loss_object, resize
 from keras_ff.backend.loops import accumulate
-from keras_ff.backend.state import Scope, assign, compiled, eagerly, repeatable, run_step
+from keras_ff.backend.state import Scope, assign, compiled, eagerly, run_step
 
 __all__ = [
     "NAME",
@@ -34,6 +34,7 @@ __all__ = [
     "densify",
     "dtype_policy",
     "eagerly",
+    "host",
     "is_chief",
     "is_stock",
     "keeping_state",
@@ -43,7 +44,6 @@ __all__ = [
     "noise",
     "optimizers",
     "own_seeds",
-    "repeatable",
     "replicas",
     "resize",
     "run_step",

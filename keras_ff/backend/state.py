@@ -107,20 +107,6 @@ def _local_copy(value: Tensor) -> Tensor:
     return value.addressable_data(0) if shared and value.is_fully_replicated else value
 
 
-@contextlib.contextmanager
-def repeatable(seed: keras.random.SeedGenerator, step: keras.Variable) -> Iterator[None]:
-    """Makes a step's randomness follow from saved state.
-
-    On PyTorch, Keras's dropout draws from the global generator unless it was given a seed.
-    """
-    if NAME != "torch":
-        yield
-        return
-    with torch.random.fork_rng():
-        torch.manual_seed(int(seed.state.value[0]) * 1_000_003 + int(step.value))
-        yield
-
-
 def eagerly() -> contextlib.AbstractContextManager[Any]:
     """A scope that computes concrete values even while a step is being traced."""
     if NAME == "tensorflow":

@@ -96,13 +96,13 @@ class Standardizer(keras.layers.Layer):
 
     def _evened(self, inputs: Tensor, growth: float = 0) -> Tensor:
         knots, slopes = ops.convert_to_tensor(self.knots), ops.convert_to_tensor(self.slopes)
-        wild = ops.max(slopes, axis=0) > 0
 
         def even() -> Tensor:
+            wild = ops.max(slopes, axis=0) > 0
             return ops.where(wild, _even(ops, inputs, knots, slopes, growth), inputs)
 
         # Images have no wild features, and so pay nothing.
-        return ops.cond(ops.any(wild), even, lambda: inputs)
+        return ops.cond(backend.host.any_positive(self.slopes), even, lambda: inputs)
 
     def update(self, inputs: Tensor, weight: Tensor, mask: Tensor = None) -> None:
         """Folds evened inputs into the statistics, each sample counting `weight` times."""

@@ -121,7 +121,7 @@ class LabelInput(GoodnessObjective):
             wrong = self.model.negatives.draw(
                 batch.targets,
                 lambda source: self._beliefs(source, held, logits),
-                self.model.seed_generator,
+                backend.host.step_seeds(self.model.seed_generator),
             )
             return self._embed(ops.stack([batch.targets, wrong], axis=1))
 

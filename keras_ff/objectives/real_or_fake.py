@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_ff import backend, fakes
-from keras_ff.backend import Tensor
+from keras_ff.backend import Tensor, host
 from keras_ff.networks.base import Batch
 from keras_ff.objectives.base import Response
 from keras_ff.objectives.goodness import GoodnessObjective
@@ -54,7 +54,9 @@ class RealOrFake(GoodnessObjective):
         if batch.weight is None:
             return batch.x
         made_up, seed = batch.targets, self.model.seed_generator
-        if not batch.training:
+        if batch.training:
+            seed = host.step_seeds(seed)
+        else:
             # The same fakes in every validation, which discards this assignment.
             seed.state.assign(np.zeros(2, "int32"))
         if made_up is None:

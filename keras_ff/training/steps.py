@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from keras_ff import backend
-from keras_ff.backend import Logs, Tensor, masks
+from keras_ff.backend import Logs, Tensor, host, masks
 from keras_ff.networks.base import Batch
 from keras_ff.objectives.base import combine, run, stack
 from keras_ff.training import batches, metrics
@@ -38,7 +38,7 @@ def train(model: Any, data: Any) -> Logs:
     learning = set(map(id, model.plan.learning_variables()))
     resting = [weight for weight in model.trainable_weights if id(weight) not in learning]
     penalties["loss"] += shares({}, regularization(resting))["loss"]
-    model.steps_done.assign_add(1)
+    host.count(model.steps_done)
     voters = model.schedule.voters(model.voters, len(scores))
     model.vote_scale.assign(float(model.objective.vote_scale(voters)))
     _count_idle_samples(model, scores, samples.count)
@@ -79,10 +79,10 @@ def _learn(model: Any, batch: Batch, scope: backend.Scope) -> tuple[Any, Any, An
     all_ways = model.collaboration.mode == "all"
     if all_ways and len(blocks) > _FEW_BLOCKS:
         # The seeds are not advanced, so the second pass meets the same dropout and negatives.
-        with backend.Scope(), backend.repeatable(model.seed_generator, model.steps_done):
+        with backend.Scope(), host.repeatable(model.seed_generator, model.steps_done):
             known = combine(run(objective, blocks, objective.inputs(batch), batch)).scores
         awaited = known[-1:]
-    with backend.repeatable(model.seed_generator, model.steps_done):
+    with host.repeatable(model.seed_generator, model.steps_done):
         for block, variables, step in list(steps) if all_ways and known is scores else steps:
             own_losses, grads = step.learn(gamma_for(model, known, block.indices), scale)
             losses += own_losses
