@@ -5,19 +5,18 @@ function can be an encoder's `negatives=`; it must pass `seed` to its random dra
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
+from keras.random import SeedGenerator
 
 from keras_ff.backend import Tensor
 from keras_ff.utils.arguments import Configurable, check_count, check_number, register, resolve
 
-Seed: TypeAlias = keras.random.SeedGenerator
 
-
-def _other_rows(x: Tensor, columns: int, seed: Seed) -> Tensor:
+def _other_rows(x: Tensor, columns: int, seed: SeedGenerator) -> Tensor:
     """Random row numbers of shape `(samples, columns)`, never a row's own."""
     size = ops.shape(x)[0]
     uniform = keras.random.uniform((size, columns), seed=seed)
@@ -46,7 +45,7 @@ class HybridImages(Configurable):
         once = (padded[:-2] + 2 * padded[1:-1] + padded[2:]) / 4
         return ops.convert_to_tensor(np.linalg.matrix_power(once, self.blurs), "float32")
 
-    def __call__(self, x: Tensor, seed: Seed) -> Tensor:
+    def __call__(self, x: Tensor, seed: SeedGenerator) -> Tensor:
         if len(x.shape) not in (3, 4):
             raise ValueError(
                 "Hybrids need images of shape (height, width) or (height, width, "
@@ -75,7 +74,7 @@ class ShuffledFeatures(Configurable):
     def __init__(self, noise: float = 0.5) -> None:
         self.noise = check_number("noise", noise)
 
-    def __call__(self, x: Tensor, seed: Seed) -> Tensor:
+    def __call__(self, x: Tensor, seed: SeedGenerator) -> Tensor:
         table = ops.reshape(x, (-1, int(np.prod(x.shape[1:]))))
         fakes = ops.take_along_axis(table, _other_rows(x, table.shape[1], seed), axis=0)
         if self.noise:
@@ -85,11 +84,11 @@ class ShuffledFeatures(Configurable):
 
 
 @register
-def auto(x: Tensor, seed: Seed) -> Tensor:
+def auto(x: Tensor, seed: SeedGenerator) -> Tensor:
     """Hybrids for samples with two or three axes, and otherwise shuffled features."""
     return (HybridImages() if len(x.shape) in (3, 4) else ShuffledFeatures())(x, seed)
 
 
-def get(identifier: Any) -> Callable[[Tensor, Seed], Tensor]:
+def get(identifier: Any) -> Callable[[Tensor, SeedGenerator], Tensor]:
     names: dict[str, Any] = {"auto": auto, "hybrid": HybridImages, "shuffled": ShuffledFeatures}
     return resolve("negatives", identifier, names)

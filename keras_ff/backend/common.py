@@ -1,11 +1,11 @@
 """The backend's name, and the types that all modules use."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 
-Tensor: TypeAlias = Any
-Shape: TypeAlias = tuple[int | None, ...]
-Logs: TypeAlias = dict[str, Any]
+type Tensor = Any
+type Shape = tuple[int | None, ...]
+type Logs = dict[str, Any]
 
 NAME = keras.config.backend()

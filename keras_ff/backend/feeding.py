@@ -13,9 +13,8 @@ if NAME == "tensorflow":
 def as_stream(batches: keras.utils.PyDataset) -> Any:
     """What to pass to `fit` or `evaluate`, for batches that are trees of arrays.
 
-    Keras's own pipeline for TensorFlow has two costs. Its `from_generator` makes every large
-    allocation of a Python 3.11 process slow from then on. And its autotuner can oversleep at the
-    end of an epoch, for as long as the epoch took.
+    The autotuner of Keras's own pipeline for TensorFlow can oversleep at the end of an epoch, for
+    as long as the epoch took.
     """
     if NAME != "tensorflow":
         return batches

@@ -7,7 +7,7 @@ import contextlib
 import gc
 import warnings
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 from keras import ops
@@ -16,7 +16,7 @@ from keras_ff.backend.common import NAME, Tensor
 from keras_ff.backend.gradients import waiting_for
 from keras_ff.backend.state import assign
 
-Optimizer: TypeAlias = keras.optimizers.Optimizer
+type Optimizer = keras.optimizers.Optimizer
 Variables = list[keras.Variable]
 
 

@@ -116,7 +116,7 @@ def _check_numbers(data: Dataset) -> None:
 def _with_validation(data: Dataset) -> tuple[Dataset, Split]:
     x, y = data.x_train, data.y_train
     # However few the samples, the largest class gives up one, unless that is its last.
-    kept, held = hold_out(y, max(_VALIDATION_SHARE, 1 / max(2, np.bincount(y).max())))
+    kept, held = hold_out(y, max(_VALIDATION_SHARE, 1 / max(2, int(np.bincount(y).max()))))
     return data._replace(x_train=x[kept], y_train=y[kept]), (x[held], y[held])
 
 

@@ -41,7 +41,7 @@ def describe(rows: np.ndarray) -> Columns:
     middle = len(gaps) - 1 - np.count_nonzero(gaps, axis=0) // 2
     typical = np.take_along_axis(np.sort(gaps, axis=0), middle[None], axis=0)[0]
     wild = gaps.max(axis=0) > _WILD_GAP * typical
-    if wild.any() and _are_pixels(values, len(counts)):
+    if wild.any() and _are_pixels(values, len(ordered)):
         wild[:] = False
     gaps, used = gaps[1:-1], wild & (gaps[1:-1] > 0)
     with np.errstate(all="ignore"):

@@ -101,10 +101,12 @@ class LabelInput(GoodnessObjective):
 
     def _embed(self, labels: Tensor = None) -> Tensor:
         """The embeddings of `(samples, candidates, classes)` labels, or of all."""
-        embedded = ops.multiply(self.model.label_embedding, self.label_scale)
+        embedded = self.model.label_embedding
         if labels is None:
-            return embedded[None]
-        return tensors.unfold(ops.matmul(tensors.fold(labels), embedded), labels.shape[1])
+            return ops.multiply(embedded, self.label_scale)[None]
+        # Scaling the labels and not the table spares a copy of it.
+        rows = ops.matmul(tensors.fold(labels) * self.label_scale, embedded)
+        return tensors.unfold(rows, labels.shape[1])
 
     def forward(self, block: Any, inputs: Any, batch: Batch) -> Response:
         layers, penalties = self.model.ff_layers, {}

@@ -101,7 +101,7 @@ class ForwardForwardClassifier(ClassifierMixin, TableEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """One probability for each of `classes_`. They are not calibrated."""
         x = self._encoded(X)
-        return self.model_.predict(x, verbose=0)
+        return rows.predict(self.model_, x)
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of each row."""

@@ -59,7 +59,7 @@ def as_categories(column: pd.Series) -> np.ndarray:
 
 def _text(value: Any) -> str:
     # A gap turns the 1 of a column into 1.0.
-    whole = isinstance(value, float | np.floating) and value.is_integer()
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value) if whole else value).strip()
 
 

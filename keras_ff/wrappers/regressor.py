@@ -117,5 +117,5 @@ class ForwardForwardRegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
         """The target of each row."""
         x = self._encoded(X)
         x = self._shifted(self._ramps(x))
-        y = self.model_.predict(x, verbose=0) * self._spread + self._mean
+        y = rows.predict(self.model_, x) * self._spread + self._mean
         return y.reshape(len(x), *self._target_shape)

@@ -1,4 +1,4 @@
-"""Weighs rows, so that neither their order nor their repetition changes a result."""
+"""Keeps a result independent of the rows' order, their repetition and their company."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import numpy as np
 from sklearn.utils import check_array
 
 from keras_ff.training.arrays import check_weights
+
+_LEAST_ROWS = 32
 
 
 def checked_weights(sample_weight: Any, samples: int) -> np.ndarray:
@@ -28,3 +30,9 @@ def merge_equal(weight: np.ndarray, *columns: np.ndarray) -> tuple[np.ndarray, n
     keys = rows.view(f"V{rows[0].nbytes}").ravel()
     _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
     return weighted[first], np.bincount(copies, weight[weighted])
+
+
+def predict(model: Any, x: np.ndarray) -> np.ndarray:
+    """A product with very few rows rounds in another way, so those are repeated."""
+    enough = np.resize(x, (_LEAST_ROWS, *x.shape[1:])) if len(x) < _LEAST_ROWS else x
+    return model.predict(enough, verbose=0)[: len(x)]
