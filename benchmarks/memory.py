@@ -9,6 +9,7 @@ steps (weights and optimizer state) and less one copy of the weights, for the gr
 import argparse
 import ctypes
 import gc
+import os
 import threading
 import time
 
@@ -133,6 +134,8 @@ def main():
                     name = f"{keras.config.backend()} | {kind} | {method} | {depth}"
                     results.ensure(name, measure, kind, method, depth)
         return
+    # TensorFlow counts its memory only in a pool, which on some processors it must be asked for.
+    os.environ["TF_CPU_ALLOCATOR_USE_BFC"] = "true"
     on_each_backend(*BACKENDS)
     report(Results(options.results))
 

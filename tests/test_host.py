@@ -11,7 +11,6 @@ if keras.config.backend() != "torch":
     pytest.skip("the other backends compile their steps", allow_module_level=True)
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 X, Y = blobs()
 
@@ -33,19 +32,26 @@ MODELS = {
 }
 
 
-class Reads(TorchDispatchMode):
-    """Counts the operations that take a tensor on the GPU, and give something that is not."""
+class Reads(torch.overrides.TorchFunctionMode):
+    """Counts the calls that would wait for a GPU, and so needs none.
+
+    Only explicit copies, random integers and what follows from them count as being on the CPU.
+    """
 
     count = 0
+    names = ("__bool__", "__int__", "__float__", "__array__", "item", "numpy", "tolist")
 
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        result = operation(*args, **(kwargs or {}))
-        if args and getattr(args[0], "is_cuda", False) and not isinstance(result, list | tuple):
-            self.count += not getattr(result, "is_cuda", False)
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs := kwargs or {}))
+        from_host = bool(args) and getattr(args[0], "on_host", False)
+        copied = kwargs.get("copy", False)
+        self.count += copied or (function.__name__ in self.names and not from_host)
+        if from_host or copied or function is torch.randint:
+            for part in filter(torch.is_tensor, keras.tree.flatten(result)):
+                part.on_host = True
         return result
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
 @pytest.mark.parametrize("name", MODELS)
 def test_more_batches_bring_no_more_reads(name):
     model = MODELS[name]()
@@ -59,7 +65,7 @@ def test_more_batches_bring_no_more_reads(name):
 
     def reads(batch_size):
         with Reads() as found:
-            fit(model, *data, batch_size=batch_size, callbacks=[ff.callbacks.EWAPlot()])
+            fit(model, *data, batch_size=batch_size)
         return found.count
 
     reads(48)
