@@ -1,9 +1,10 @@
 """The tuned recipes beside their backprop twins, as test error in percent.
 
-    KERAS_BACKEND=jax python benchmarks/accuracy.py DATA --only dense
-    KERAS_BACKEND=tensorflow python benchmarks/accuracy.py DATA --only conv
+    python benchmarks/accuracy.py DATA --only dense
+    python benchmarks/accuracy.py DATA --only ^conv
 
-The convolutional rows compute in bfloat16, which is slow on a processor without it.
+The convolutional rows compute in bfloat16, which is slow on a processor without it. The wide one
+needs a GPU.
 """
 
 import functools
@@ -59,6 +60,12 @@ ROWS = {
         {"stages": ((64,), (128,), (256, 256), (256,)), "shift": 3, "flip": True},
         30,
     ),
+    "wide conv, CIFAR-10 (JPEG)": (
+        "cifar10-jpeg",
+        tuned_conv,
+        {"stages": ((128,), (256, 256), (512, 512), (512,)), "shift": 3, "flip": True},
+        60,
+    ),
     "labelled conv, Fashion-MNIST": ("fashion_mnist.npz", labelled, FASHION, 6),
     "labelled conv, CIFAR-10 (JPEG)": ("cifar10-jpeg", labelled, {"flip": True}, 6),
 }
@@ -88,7 +95,8 @@ def main():
     for row, setting in ROWS.items():
         table.append([row, setting[-1]])
         for method in ("FF", "backprop"):
-            names = [f"{row} | {method} | seed {s}" for s in range(1 if "conv" in row else 3)]
+            seeds = range(1 if "conv" in row or "longer" in row else 3)
+            names = [f"{row} | {method} | seed {seed}" for seed in seeds]
             for seed, name in enumerate(names):
                 measure = functools.partial(run, options, method == "backprop", *setting)
                 options.results.ensure(name, measure, seed=seed)
