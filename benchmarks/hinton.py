@@ -1,6 +1,6 @@
 """Hinton's models on MNIST. The plain supervised one is in `accuracy.py`.
 
-KERAS_BACKEND=jax python benchmarks/hinton.py DATA
+python benchmarks/hinton.py DATA
 """
 
 import functools

@@ -114,8 +114,8 @@ def report(results):
     for column, ax in zip(columns, axes, strict=True):
         for method, colour in zip(METHODS, style.colours(len(METHODS)), strict=True):
             ax.plot(DEPTHS, curve(*column, method), "o-", color=colour, label=method)
-        ax.set(title=", ".join(column), xticks=DEPTHS)
-        style.finish(ax, "Layers", "Peak memory of a step, MiB", legend=ax is axes[0])
+        ax.set(xticks=DEPTHS)
+        style.finish(ax, "Layers", "Peak memory of a step, MiB", ax is axes[0], ", ".join(column))
     for ax in axes:
         ax.set_ylim(bottom=0)
     figure.savefig(IMAGES / "memory.png", dpi=80)

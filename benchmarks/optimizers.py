@@ -1,6 +1,6 @@
 """EWAMomentum against Adam on the default FF model, each at its best learning rate.
 
-    KERAS_BACKEND=jax python benchmarks/optimizers.py DATA
+    python benchmarks/optimizers.py DATA
 
 The rates are chosen on validation data; the best of each then meets the test set with three seeds.
 """

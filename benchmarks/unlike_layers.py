@@ -1,6 +1,6 @@
 """Does collaboration help layers that differ in goodness and in loss?
 
-    KERAS_BACKEND=jax python benchmarks/unlike_layers.py DATA
+    python benchmarks/unlike_layers.py DATA
 
 The collaboration paper's set-up on Fashion-MNIST. It chooses a rule, so it never sees the test set.
 """
