@@ -110,7 +110,7 @@ def save_state(model: Any, store: Any) -> None:
 
 
 def load_state(model: Any, store: Any) -> None:
-    weights = model.trainable_variables
+    weights, unused = model.trainable_variables, not model.steps_done.numpy()
     saved = migration.state(store, len(weights))
     model.use_preset(PRESETS[int(saved["preset"])])
     model.network.inputs.columns = json.loads(saved["columns"].tobytes())
@@ -126,7 +126,10 @@ def load_state(model: Any, store: Any) -> None:
         and saved["optimized"].max(initial=0) < len(weights)
     ):
         # Keras loads the optimizer next, and needs the slots that the file has.
-        model.plan.serve([weights[position] for position in saved["optimized"]])
+        wanted = [weights[position] for position in saved["optimized"]]
+        # Making them anew would take most of the time of loading a small model.
+        if not unused or [*map(id, wanted)] != [*map(id, model.optimized_variables)]:
+            model.plan.serve(wanted)
 
 
 def arguments(config: dict[str, Any], class_name: str, custom_objects: Any) -> dict[str, Any]:
