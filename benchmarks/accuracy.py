@@ -3,8 +3,7 @@
     python benchmarks/accuracy.py DATA --only dense
     python benchmarks/accuracy.py DATA --only ^conv
 
-The convolutional rows compute in bfloat16, which is slow on a processor without it. The wide one
-needs a GPU.
+The convolutional rows compute in bfloat16, which is slow on a processor without it.
 """
 
 import functools
@@ -59,12 +58,6 @@ ROWS = {
         tuned_conv,
         {"stages": ((64,), (128,), (256, 256), (256,)), "shift": 3, "flip": True},
         30,
-    ),
-    "wide conv, CIFAR-10 (JPEG)": (
-        "cifar10-jpeg",
-        tuned_conv,
-        {"stages": ((128,), (256, 256), (512, 512), (512,)), "shift": 3, "flip": True},
-        60,
     ),
     "labelled conv, Fashion-MNIST": ("fashion_mnist.npz", labelled, FASHION, 6),
     "labelled conv, CIFAR-10 (JPEG)": ("cifar10-jpeg", labelled, {"flip": True}, 6),

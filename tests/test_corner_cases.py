@@ -143,7 +143,9 @@ def test_class_weight_under_a_loss_of_the_users_own():
     assert fit(local, X, Y, class_weight={0: 1, 1: 2, 2: 3})["loss"] == pytest.approx(expected)
 
 
+# Both warnings come from Keras's own `BinaryIoU`.
 @pytest.mark.filterwarnings("ignore:You are passing weight as `float`")
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype int64 requested in asarray")
 def test_a_loss_and_a_metric_of_the_whole_batch_are_those_of_keras():
     x = np.random.default_rng(0).normal(size=(8, 4))
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, "sigmoid")])

@@ -1,7 +1,7 @@
 """What a model needs from its layers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import keras
@@ -56,8 +56,11 @@ class Network(Protocol):
     owned: dict[str, Any]
 
     @property
-    def converts(self) -> bool:
-        """Whether `convert` changes anything."""
+    def converter(self) -> Callable[[Any], Any] | None:
+        """What `convert` does at present, if anything.
+
+        The function reads no weight, since JAX takes those away while it trains.
+        """
 
     def build(self) -> None:
         """Builds the layers for `inputs.spec`."""

@@ -1,7 +1,7 @@
 """A list of FF layers with plain layers before and between them."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -111,21 +111,17 @@ class Chain:
         return first.standardizer.origin if "float" in spec.dtype else None
 
     @property
-    def converts(self) -> bool:
+    def converter(self) -> Callable[[Any], Any] | None:
         if self.links[0].reads_text:
-            return backend.NAME != "tensorflow"  # Only TensorFlow has tensors of strings.
-        return self.origin is not None and bool(self.origin.numpy().any())
+            # Only TensorFlow has tensors of strings.
+            return None if backend.NAME == "tensorflow" else self._look_up
+        return _in_two_parts if self.origin is not None and self.origin.numpy().any() else None
+
+    def _look_up(self, text: Any) -> Any:
+        return tensors.to_numpy(self.layers[0](text))
 
     def convert(self, x: Any) -> Any:
-        if not self.converts:
-            return x
-        if self.links[0].reads_text:
-            return tensors.to_numpy(self.layers[0](x))
-        # Two float32 arrays add up to `x`, so that no digit is lost on the way to `origin`.
-        (x,) = keras.tree.flatten(x)
-        rounded = x.astype("float32")
-        with np.errstate(invalid="ignore"):
-            return {"rounded": rounded, "rest": (x - rounded.astype("float64")).astype("float32")}
+        return converter(x) if (converter := self.converter) else x
 
     def prepare(self, x: Any) -> Any:
         if self.origin is None:
@@ -150,6 +146,14 @@ class Chain:
     def get_config(self) -> dict[str, Any]:
         declared = None if self.declared is None else spec_config(self.declared)
         return {"layers": [serialize(layer) for layer in self.layers], "inputs": declared}
+
+
+def _in_two_parts(x: Any) -> dict[str, np.ndarray]:
+    """Two float32 arrays that add up to `x`, so that no digit is lost on the way to `origin`."""
+    (x,) = keras.tree.flatten(x)
+    rounded = x.astype("float32")
+    with np.errstate(invalid="ignore"):
+        return {"rounded": rounded, "rest": (x - rounded.astype("float64")).astype("float32")}
 
 
 def _check_layers(layers: list[Any]) -> None:

@@ -58,7 +58,7 @@ class Graph:
         logits: The spec of the model's output before its final activation.
     """
 
-    converts = False
+    converter = None
 
     def __init__(self, model: keras.Model, blocks: Any) -> None:
         _check_model(model)

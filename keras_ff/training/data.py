@@ -85,12 +85,12 @@ def _counted(y: Any, weight: Any) -> Any:
 def form(model: Any, batch: Any) -> str:
     """The structure and the ranks of a batch. TensorFlow needs a function for each form."""
     ranks = keras.tree.map_structure(lambda part: getattr(part, "ndim", None), batch)
-    return f"{ranks}, converted: {model.network.converts}"
+    return f"{ranks}, converted: {model.network.converter is not None}"
 
 
 def for_keras(model: Any, source: Source) -> tuple[Any, str]:
     """What Keras's loops can read, and the form of its batches."""
-    convert = model.network.convert if model.network.converts else None
+    convert = model.network.converter
     first = source.first
     metrics.build(model, first[1])
     if isinstance(source, Stream):
