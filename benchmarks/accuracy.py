@@ -16,7 +16,6 @@ from common import error, load, parse_options, print_table, train
 
 import keras_ff as ff
 from keras_ff.recipes import tuned_conv, tuned_dense, tuned_ff_conv
-from keras_ff.recipes.parts import adamw
 
 NARROW = ((16,), (48,), (96, 96), (128,))
 FASHION = {"shift": 1, "flip": True}
@@ -29,11 +28,6 @@ def defaults(input_shape, num_classes, steps, backprop):
     return ff.recipes.backprop_twin(model, "adam") if backprop else model
 
 
-def hinton(input_shape, num_classes, steps, backprop):
-    model = ff.recipes.hinton_supervised(input_shape, num_classes, steps)
-    return ff.recipes.backprop_twin(model, adamw(2e-3, steps, 0.3)) if backprop else model
-
-
 def labelled(*arguments, backprop, **settings):
     """Its twin is that of `tuned_conv`, which has the same convolutions."""
     recipe = functools.partial(tuned_conv, backprop=True) if backprop else tuned_ff_conv
@@ -44,7 +38,6 @@ def labelled(*arguments, backprop, **settings):
 ROWS = {
     "dense defaults, Fashion-MNIST": ("fashion_mnist.npz", defaults, {}, 10),
     "dense, MNIST": ("mnist.npz", tuned_dense, {}, 28),
-    "dense, MNIST, longer": ("mnist.npz", hinton, {}, 50),
     "dense, Fashion-MNIST": ("fashion_mnist.npz", tuned_dense, {"dropout": 0.1}, 36),
     "conv, MNIST": ("mnist.npz", tuned_conv, {"stages": NARROW, "shift": 2}, 8),
     "conv, Fashion-MNIST": (
@@ -88,8 +81,7 @@ def main():
     for row, setting in ROWS.items():
         table.append([row, setting[-1]])
         for method in ("FF", "backprop"):
-            seeds = range(1 if "conv" in row or "longer" in row else 3)
-            names = [f"{row} | {method} | seed {seed}" for seed in seeds]
+            names = [f"{row} | {method} | seed {s}" for s in range(1 if "conv" in row else 3)]
             for seed, name in enumerate(names):
                 measure = functools.partial(run, options, method == "backprop", *setting)
                 options.results.ensure(name, measure, seed=seed)

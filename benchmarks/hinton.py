@@ -1,4 +1,4 @@
-"""Hinton's models on MNIST. The plain supervised one is in `accuracy.py`.
+"""Hinton's models on MNIST.
 
 python benchmarks/hinton.py DATA
 """
@@ -45,6 +45,7 @@ def probe(data, epochs):
 
 
 ROWS = {
+    "Supervised": (functools.partial(classify, ff.recipes.hinton_supervised), 50),
     "Supervised, jitter": (
         functools.partial(classify, ff.recipes.hinton_supervised, jitter=2),
         80,
