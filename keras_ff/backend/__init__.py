@@ -13,7 +13,9 @@ from keras_ff.backend.distribution import (
 )
 from keras_ff.backend.failures import DeferredInterrupt, keeping_state
 from keras_ff.backend.feeding import as_stream
+from keras_ff.backend.fused import fusing
 from keras_ff.backend.gradients import after, densify, vjp
+from keras_ff.backend.heap import trimming
 from keras_ff.backend.keras_gaps import dtype_policy, is_stock, loss_object, resize
 from keras_ff.backend.loops import accumulate
 from keras_ff.backend.state import Scope, assign, compiled, eagerly, run_step
@@ -34,6 +36,7 @@ __all__ = [
     "densify",
     "dtype_policy",
     "eagerly",
+    "fusing",
     "host",
     "is_chief",
     "is_stock",
@@ -49,6 +52,7 @@ __all__ = [
     "run_step",
     "seed_states",
     "sum_over_replicas",
+    "trimming",
     "vjp",
     "xla",
 ]

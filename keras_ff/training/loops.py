@@ -55,7 +55,7 @@ def fit(model: Any, *args: Any, **kwargs: Any) -> keras.callbacks.History:
     callbacks = [Progress(shuffled), interrupt := backend.DeferredInterrupt(), given["callbacks"]]
     given |= {"x": stream, "y": None, "sample_weight": None, "batch_size": None}
     given["callbacks"] = [each for each in keras.tree.flatten(callbacks) if each is not None]
-    with interrupt, backend.keeping_state(model), shared_calls:
+    with interrupt, backend.keeping_state(model), shared_calls, backend.trimming():
         return keras.Model.fit(**given)
 
 

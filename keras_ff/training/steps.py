@@ -32,7 +32,7 @@ def train(model: Any, data: Any) -> Logs:
     batch = batch._replace(training=True, learners=model.plan.learners)
     measured = metrics.compiled(model) is not None
     estimate = model.objective.estimate(batch) if measured else None
-    with backend.Scope() as scope, backend.own_seeds(model):
+    with backend.Scope() as scope, backend.own_seeds(model), backend.fusing(model):
         scores, losses, penalties = _learn(model, batch, scope)
     backend.assign(*scope.updates())
     learning = set(map(id, model.plan.learning_variables()))
