@@ -1,9 +1,9 @@
-"""The peak of a GPU's memory and the time of an update, on the networks of `process_memory.py`.
+"""The peak of a GPU's memory, on the networks of `process_memory.py`.
 
     KERAS_BACKEND=jax python benchmarks/gpu_memory.py .
 
 The peak is the most that the backend's tensors ever took, so it leaves out the driver's share. Each
-run has a process of its own. They compile side by side, and are then timed one at a time.
+run has a process of its own.
 """
 
 import os
@@ -14,16 +14,15 @@ os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"
 
 import multiprocessing
 import re
-import timeit
 
 import keras
-import numpy as np
 from common import parse_options, print_table
 from process_memory import warmed_up
 
 RUNS = [
     *((network, "backprop", size) for network in ("mlp", "bert") for size in (32, 1)),
     *(("mlp", method, 32) for method in ("rematerialised", "frozen")),
+    ("mlp", "rematerialised", 4),
     *(
         (network, method, size)
         for network in ("mlp", "bert")
@@ -32,7 +31,6 @@ RUNS = [
     ),
     *(("resnet50", method, 32) for method in ("backprop", "joint")),
 ]
-UPDATES = 5
 
 
 def peak_bytes():
@@ -45,15 +43,10 @@ def peak_bytes():
     return torch.cuda.max_memory_allocated()
 
 
-def measure(run, all_compiled, turn):
-    try:
-        model, x, y, size = warmed_up(*run)
-        x, y = keras.tree.map_structure(lambda part: np.concatenate([part] * UPDATES), (x, y))
-    finally:
-        all_compiled.wait()
-    with turn:
-        seconds = timeit.timeit(lambda: model.fit(x, y, size, verbose=0), number=1)
-    return {"MiB": round(peak_bytes() / 2**20), "ms": round(1000 * seconds / UPDATES)}
+def measure(run):
+    model, x, y, size = warmed_up(*run)
+    model.fit(x, y, size, verbose=0)
+    return {"MiB": round(peak_bytes() / 2**20)}
 
 
 def main():
@@ -61,12 +54,11 @@ def main():
     results, context = options.results, multiprocessing.get_context("spawn")
     runs = {" | ".join(map(str, [keras.config.backend(), *run])): run for run in RUNS}
     runs = {k: run for k, run in runs.items() if k not in results and re.search(options.only, k)}
-    with context.Manager() as manager, context.Pool(len(runs) or 1) as pool:
-        shared = manager.Barrier(len(runs)), manager.Lock()
-        pending = {name: pool.apply_async(measure, (run, *shared)) for name, run in runs.items()}
+    with context.Pool(maxtasksperchild=1) as pool:
+        pending = {name: pool.apply_async(measure, (run,)) for name, run in runs.items()}
         for name, outcome in pending.items():
             results.ensure(name, outcome.get)
-    print_table(["", "MiB", "ms"], [[k, v["MiB"], v["ms"]] for k, v in results.items()])
+    print_table(["", "MiB"], [[k, v["MiB"]] for k, v in results.items()])
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ The peak counts building, weights, gradients, optimizer state, compiling and eve
 run trains its first three blocks in turn. It needs Linux, and keras-hub for BERT.
 """
 
+import contextlib
 import json
 import os
 import resource
@@ -24,6 +25,8 @@ from matplotlib.figure import Figure
 import keras_ff as ff
 from keras_ff.plots import style
 
+#: Backprop with the two savings of ours that do not come from learning locally.
+HELPED = "backprop, fused and trimmed"
 #: The network, the method, and the size of the batches that add up to one update of 32 samples.
 #: Backprop accumulates their gradients, and `localize` takes them as micro-batches.
 RUNS = [
@@ -34,6 +37,7 @@ RUNS = [
     ("mlp", "layerwise", 1),
     *(("bert", method, 1) for method in ("backprop", "layerwise")),
     *(("resnet50", method, 32) for method in ("backprop", "joint")),
+    *((network, HELPED, size) for network, size in (("mlp", 1), ("bert", 1), ("resnet50", 32))),
 ]
 LOCAL = "joint", "layerwise"
 # Only PyTorch asks the system for no more memory than it uses, so a cap is shown there.
@@ -64,6 +68,14 @@ def build(network, method):
     return model, rng.random((32, *model.input_shape[1:]), "float32")
 
 
+def fit(model, method, *arguments):
+    with contextlib.ExitStack() as stack:
+        if method == HELPED:
+            stack.enter_context(ff.backend.trimming())
+            stack.enter_context(ff.backend.fusing(model))
+        model.fit(*arguments, verbose=0)
+
+
 def warmed_up(network, method, size, accumulate=True):
     """A model that has compiled its step, with the arguments of a `fit` that makes one update."""
     (model, x), y = build(network, method), np.arange(32) % 10
@@ -74,7 +86,7 @@ def warmed_up(network, method, size, accumulate=True):
     steps = 32 // size if accumulate and size < 32 else None
     optimizer = keras.optimizers.AdamW(gradient_accumulation_steps=steps)
     model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    model.fit(x, y, batch_size=size, epochs=3 if method == "layerwise" else 1, verbose=0)
+    fit(model, method, x, y, size, 3 if method == "layerwise" else 1)
     # The last block that learned takes one more update, which compiles nothing.
     if method == "layerwise":
         model.epochs_done.assign(2)
@@ -93,7 +105,7 @@ def measure(network, method, size, cap=None):
     # Under a cap, backprop is spared even the sums of accumulation.
     model, x, y, size = warmed_up(network, method, size, accumulate=not cap)
     start = time.perf_counter()
-    model.fit(x, y, batch_size=size, verbose=0)
+    fit(model, method, x, y, size)
     found = {"MiB": peak(), "seconds": round(time.perf_counter() - start, 1)}
     if method in LOCAL:
         model.evaluate(x, y, verbose=0)
@@ -120,7 +132,7 @@ def draw(results):
     ax, (ours, theirs) = figure.subplots(), style.colours(2)
     for name, found in results.items():
         backend, network, method, size, *_ = name.split(" | ")
-        if (backend, network) == ("tensorflow", "mlp"):
+        if (backend, network) == ("tensorflow", "mlp") and method != HELPED:
             point = found["seconds"], found["MiB"]
             ax.plot(*point, "o", color=ours if method in LOCAL else theirs)
             label = method + f", batches of {size}" * (size != "32")
