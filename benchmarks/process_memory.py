@@ -68,12 +68,12 @@ def build(network, method):
     return model, rng.random((32, *model.input_shape[1:]), "float32")
 
 
-def fit(model, method, *arguments):
+def fit(model, method, x, y, **options):
     with contextlib.ExitStack() as stack:
         if method == HELPED:
             stack.enter_context(ff.backend.trimming())
             stack.enter_context(ff.backend.fusing(model))
-        model.fit(*arguments, verbose=0)
+        model.fit(x, y, verbose=0, **options)
 
 
 def warmed_up(network, method, size, accumulate=True):
@@ -86,7 +86,7 @@ def warmed_up(network, method, size, accumulate=True):
     steps = 32 // size if accumulate and size < 32 else None
     optimizer = keras.optimizers.AdamW(gradient_accumulation_steps=steps)
     model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    fit(model, method, x, y, size, 3 if method == "layerwise" else 1)
+    fit(model, method, x, y, batch_size=size, epochs=3 if method == "layerwise" else 1)
     # The last block that learned takes one more update, which compiles nothing.
     if method == "layerwise":
         model.epochs_done.assign(2)
@@ -104,9 +104,13 @@ def measure(network, method, size, cap=None):
         resource.setrlimit(resource.RLIMIT_DATA, (idle.data + cap * 2**20,) * 2)
     # Under a cap, backprop is spared even the sums of accumulation.
     model, x, y, size = warmed_up(network, method, size, accumulate=not cap)
-    start = time.perf_counter()
-    fit(model, method, x, y, size)
-    found = {"MiB": peak(), "seconds": round(time.perf_counter() - start, 1)}
+    # The clock stops at the last batch, since Keras's pipeline can stall after it.
+    ticks = [time.perf_counter()]
+    clock = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda batch, logs: ticks.append(time.perf_counter())
+    )
+    fit(model, method, x, y, batch_size=size, callbacks=[clock])
+    found = {"MiB": peak(), "seconds": round(ticks[-1] - ticks[0], 1)}
     if method in LOCAL:
         model.evaluate(x, y, verbose=0)
         with tempfile.TemporaryDirectory() as folder:
