@@ -36,6 +36,7 @@ RUNS = [
     *(("bert", method, 4) for method in ("backprop", "joint", "layerwise")),
     ("mlp", "layerwise", 1),
     *(("bert", method, 1) for method in ("backprop", "layerwise")),
+    ("bert", "rematerialised", 32),
     *(("resnet50", method, 32) for method in ("backprop", "joint")),
     *((network, HELPED, size) for network, size in (("mlp", 1), ("bert", 1), ("resnet50", 32))),
 ]
@@ -50,7 +51,10 @@ def build(network, method):
     if network == "bert":
         import keras_hub
 
-        backbone = keras_hub.models.BertBackbone(30522, 12, 12, 768, 3072)
+        names = [f"transformer_layer_{index}" for index in range(12)]
+        mode = "list_of_layers" if method == "rematerialised" else None
+        with keras.RematScope(mode, layer_names=names):
+            backbone = keras_hub.models.BertBackbone(30522, 12, 12, 768, 3072)
         model, ids = (
             keras_hub.models.BertTextClassifier(backbone, 10),
             rng.integers(9999, size=(32, 128)),
