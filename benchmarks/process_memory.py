@@ -7,6 +7,7 @@ run trains its first three blocks in turn. It needs Linux, and keras-hub for BER
 """
 
 import contextlib
+import importlib
 import json
 import os
 import resource
@@ -36,7 +37,6 @@ RUNS = [
     *(("bert", method, 4) for method in ("backprop", "joint", "layerwise")),
     ("mlp", "layerwise", 1),
     *(("bert", method, 1) for method in ("backprop", "layerwise")),
-    ("bert", "rematerialised", 32),
     *(("resnet50", method, 32) for method in ("backprop", "joint")),
     *((network, HELPED, size) for network, size in (("mlp", 1), ("bert", 1), ("resnet50", 32))),
 ]
@@ -51,10 +51,7 @@ def build(network, method):
     if network == "bert":
         import keras_hub
 
-        names = [f"transformer_layer_{index}" for index in range(12)]
-        mode = "list_of_layers" if method == "rematerialised" else None
-        with keras.RematScope(mode, layer_names=names):
-            backbone = keras_hub.models.BertBackbone(30522, 12, 12, 768, 3072)
+        backbone = keras_hub.models.BertBackbone(30522, 12, 12, 768, 3072)
         model, ids = (
             keras_hub.models.BertTextClassifier(backbone, 10),
             rng.integers(9999, size=(32, 128)),
@@ -98,6 +95,9 @@ def warmed_up(network, method, size, accumulate=True):
 
 
 def measure(network, method, size, cap=None):
+    if network == "bert":
+        # An idle process has its libraries. This one imports TensorFlow, on any backend.
+        importlib.import_module("keras_hub")
     keras.ops.convert_to_numpy(keras.ops.ones(1))
     idle = psutil.Process().memory_info()
 
