@@ -22,7 +22,6 @@ from process_memory import warmed_up
 RUNS = [
     *((network, "backprop", size) for network in ("mlp", "bert") for size in (32, 1)),
     *(("mlp", method, 32) for method in ("rematerialised", "frozen")),
-    ("mlp", "rematerialised", 4),
     *(
         (network, method, size)
         for network in ("mlp", "bert")

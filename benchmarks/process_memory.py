@@ -136,7 +136,7 @@ def in_a_process(backend, run):
 
 
 def draw(results):
-    figure = Figure((7, 4.5), layout="constrained")
+    figure = Figure((7, 5.5), layout="constrained")
     ax, (ours, theirs) = figure.subplots(), style.colours(2)
     for name, found in results.items():
         backend, network, method, size, *_ = name.split(" | ")
@@ -144,10 +144,12 @@ def draw(results):
             point = found["seconds"], found["MiB"]
             ax.plot(*point, "o", color=ours if method in LOCAL else theirs)
             label = method + f", batches of {size}" * (size != "32")
-            lift = {"1": 4, "4": -13, "32": -3}[size]
+            lift = {"1": -8, "4": 3, "32": -3}[size]
             ax.annotate(label, point, (6, lift), textcoords="offset points", fontsize=8)
     ax.margins(x=0.3)
-    ax.set(xlim=0, ylim=0)
+    ax.set(xlim=0, yscale="log")
+    ax.set_yticks(ticks := [500, 1000, 2000, 4000], map(str, ticks))
+    ax.minorticks_off()
     style.finish(
         ax, "Seconds for one update from 32 samples", "Peak MiB", False, "85 million weights"
     )
