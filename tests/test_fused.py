@@ -57,6 +57,20 @@ def test_one_block_ends_with_the_weights_of_stock_fit(options, settings):
 
 
 @on_tensorflow
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_it_follows_stock_fit_under_mixed_precision(policy):
+    with backend.dtype_policy(policy):
+        stock, own = network(), network()
+    start = values(own.weights)
+    for model in (stock, ff.localize(own, 1)):
+        adam = keras.optimizers.Adam(0.1, epsilon=0.01)
+        model.compile(keras.optimizers.LossScaleOptimizer(adam, initial_scale=8), "mse")
+        fit(model, X, Y)
+    assert_same(values(own.weights), values(stock.weights), 0.02)
+    assert abs(values(own.weights)[-1] - start[-1]).max() > 0.05
+
+
+@on_tensorflow
 def test_only_the_local_step_is_fused():
     own, fused = network(), {"FusedBatchNormV3", "ResourceApplyAdam"}
     local = ff.localize(own, 1)
